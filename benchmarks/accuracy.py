@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 
 import sksoil
 from benchmarks.surveys import by_task, eight_tasks
-from sksoil._core.forests import default_forest
+from sksoil._trees.packing import default_forest
 
 SEEDS = range(3)
 

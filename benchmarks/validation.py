@@ -13,7 +13,7 @@ import sksoil
 from benchmarks.harness import Case
 from benchmarks.surveys import eight_tasks, further_tasks, print_table
 from sksoil import metrics
-from sksoil._core.forests import default_forest
+from sksoil._trees.packing import default_forest
 from sksoil.datasets import make_landscape
 
 

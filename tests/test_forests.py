@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn import ensemble, tree
 from sklearn.base import clone, is_classifier
 
-from sksoil._core.forests import fast_predict, fast_predict_proba
+from sksoil._trees.packing import fast_predict, fast_predict_proba
 
 
 @pytest.mark.parametrize(

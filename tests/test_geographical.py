@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import sksoil
 from sksoil import GeographicalGPGAM, GeographicallyWeightedRegressor, GeographicalRandomForest
-from sksoil._core.small_forest import SmallForest
+from sksoil._trees.growing import SmallForest
 from sksoil.datasets import make_landscape
 
 COLUMNS = ["x", "y", "a", "b"]

@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.ensemble import RandomForestRegressor
 
 import sksoil
-from sksoil._core.digest import digest
+from sksoil._io.digest import digest
 from sksoil.cli import main
 
 # Dask's own sockets and threads are closed late.

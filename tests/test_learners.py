@@ -15,9 +15,9 @@ from sklearn.preprocessing import scale
 from xgboost import XGBRegressor
 
 import sksoil
-from sksoil._core.forests import fast_predict
+from sksoil._gp import process as _process
+from sksoil._trees.packing import fast_predict
 from sksoil.datasets import make_landscape
-from sksoil.learners import _process
 from sksoil.learners._pcr import stepwise
 from sksoil.metrics import picp
 from tests.random_tabpfn import CHECKPOINT

@@ -21,7 +21,7 @@ def in_farm(grid):
 
 @pytest.mark.parametrize("all_sites", [2000, 10])
 def test_a_zone_is_a_block(landscape, monkeypatch, all_sites):
-    monkeypatch.setattr("sksoil.kriging._zones._ALL_SITES", all_sites)
+    monkeypatch.setattr("sksoil._gp.zones._ALL_SITES", all_sites)
     model = sksoil.UniversalKriging(landscape.variogram).fit(landscape.X, landscape.y)
     found = sksoil.regional_mean(model, landscape.rasters, FARM).iloc[0]
     cells = landscape.grid[in_farm(landscape.grid)]

@@ -15,10 +15,10 @@ from scipy.special import ndtri
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 
-from sksoil._core.forests import fast_predict
 from sksoil._core.models import last_step
 from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table
+from sksoil._trees.packing import fast_predict
 
 # Named extras of a prediction, computed on demand: one value per row, or a mapping of several.
 Parts: TypeAlias = Mapping[str, Callable[[], Any]]

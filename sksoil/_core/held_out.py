@@ -9,12 +9,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from sksoil._core.folds import Split, deal, splits_of
-from sksoil._core.forests import fast_predict, is_forest, out_of_bag
 from sksoil._core.geometry import row_ids
 from sksoil._core.models import winner
 from sksoil._core.parallel import in_threads
 from sksoil._core.refitting import tuned
 from sksoil._core.tables import Table, take_rows
+from sksoil._trees.packing import fast_predict, is_forest, out_of_bag
 
 N_FOLDS = 10
 _MIN_TREES = 20

@@ -16,7 +16,6 @@ from sklearn.utils import Tags, check_random_state
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
 from sksoil._core.forecast import Forecast, Parts
-from sksoil._core.forests import PackedTrees, fast_predict, is_forest, is_tree_model, tree_inputs
 from sksoil._core.layout import Layout
 from sksoil._core.models import seeded_clone, takes_classes, with_default_part
 from sksoil._core.parallel import by_chunk, in_threads, progress
@@ -24,6 +23,7 @@ from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, read_labels, read_table, take_rows
 from sksoil._core.ties import most_probable
 from sksoil._kernels.sampling import draw_from_groups
+from sksoil._trees.packing import PackedTrees, fast_predict, is_forest, is_tree_model, tree_inputs
 from sksoil.classification._composition import Composition, positions_in, sorted_labels, tidy_labels
 from sksoil.classification._matching import ShareMatcher
 

@@ -30,11 +30,11 @@ def terrain(
 ) -> None:
     """Derive terrain covariates from an elevation model, as a folder that `map` reads."""
     from sksoil._core.parallel import thread_count
+    from sksoil._io.jobs import Piece
+    from sksoil._io.output import write_layers
+    from sksoil._io.stack import finest_grid, open_stack
     from sksoil.covariates import terrain
     from sksoil.covariates._terrain import metric_names
-    from sksoil.raster._jobs import Piece
-    from sksoil.raster._output import write_layers
-    from sksoil.raster._stack import finest_grid, open_stack
 
     names = metric_names(
         metrics if metrics in (None, "all") else str(metrics).replace(",", " ").split()

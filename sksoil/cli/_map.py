@@ -8,13 +8,13 @@ from typing import Any
 import click
 import pandas as pd
 
-from sksoil._core.files import staging, write_csv
 from sksoil._core.parameters import listing
+from sksoil._io.files import staging, write_csv
+from sksoil._io.sources import Rasters
 from sksoil.cli._models import MODELS
 from sksoil.learners import SoilRegressor
 from sksoil.raster import domain_points, extract, predict_raster, regional_mean
 from sksoil.raster._extract import MissingCovariatesWarning
-from sksoil.raster._sources import Rasters
 from sksoil.raster._zones import read_zones
 from sksoil.reporting._figures import map_figure, png
 from sksoil.reporting._page import render

@@ -7,7 +7,7 @@ import sksoil
 
 
 def _forest() -> Any:
-    from sksoil._core.forests import default_forest
+    from sksoil._trees.packing import default_forest
 
     return _encoded(default_forest())
 

@@ -12,13 +12,13 @@ import numpy as np
 from rasterio.windows import Window
 
 from sksoil._core.parameters import listing
-from sksoil._core.spectral import band_number, check_scaling, colours_of, reflectance
 from sksoil._core.tables import find_column
+from sksoil._io.grid import Grid
+from sksoil._io.jobs import Piece, Plan
+from sksoil._io.stack import Stack, Tiler, finest_grid, open_stack
+from sksoil._spectral.bands import band_number, check_scaling, colours_of, reflectance
 from sksoil.covariates._scenes import Scene, day_of
 from sksoil.preprocessing._indices import INDICES
-from sksoil.raster._grid import Grid
-from sksoil.raster._jobs import Piece, Plan
-from sksoil.raster._stack import Stack, Tiler, finest_grid, open_stack
 
 COUNT = "n_bare"
 _VALUES_PER_TILE = 2**26  # if every date were bare

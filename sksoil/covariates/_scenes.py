@@ -12,8 +12,8 @@ import pandas as pd
 import rasterio
 
 from sksoil._core.parameters import listing
-from sksoil.raster._jobs import portable
-from sksoil.raster._sources import SUFFIXES
+from sksoil._io.jobs import portable
+from sksoil._io.sources import SUFFIXES
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_]?(0[1-9]|1[0-2])[-_]?([0-3]\d)(?:\d{6})?(?!\d)")
 _BAND = re.compile(

@@ -10,13 +10,13 @@ import psutil
 
 from sksoil._core.parallel import progress
 from sksoil._core.parameters import check_choice, check_number, listing
+from sksoil._io.grid import Grid
+from sksoil._io.layer import Layer
+from sksoil._io.output import as_dataset
+from sksoil._io.sources import Rasters
+from sksoil._io.stack import open_stack
 from sksoil.covariates._metrics import METRICS, WITH_RADIUS, Analysis
 from sksoil.covariates._surface import Surface
-from sksoil.raster._grid import Grid
-from sksoil.raster._layer import Layer
-from sksoil.raster._output import as_dataset
-from sksoil.raster._sources import Rasters
-from sksoil.raster._stack import open_stack
 
 DEFAULT_METRICS = (
     "elevation",

@@ -9,9 +9,9 @@ from scipy import fft
 from sklearn.utils import Bunch, check_random_state
 
 from sksoil._core.parameters import check_choice, check_number
+from sksoil._io.grid import Grid
+from sksoil._io.output import as_dataset
 from sksoil.kriging import Variogram
-from sksoil.raster._grid import Grid
-from sksoil.raster._output import as_dataset
 
 _CRS = "EPSG:32631"
 MAX_CELLS = 25_000_000

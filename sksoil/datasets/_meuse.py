@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from sksoil.raster._grid import Grid
-from sksoil.raster._output import as_dataset
+from sksoil._io.grid import Grid
+from sksoil._io.output import as_dataset
 
 _DATA = Path(__file__).with_name("data")
 SAMPLES = _DATA / "meuse_samples.csv"

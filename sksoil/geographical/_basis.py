@@ -5,9 +5,9 @@ from scipy import linalg
 from scipy.sparse.linalg import eigsh
 
 from sksoil._core.geometry import first_rows, row_ids, unitless
+from sksoil._gp.variogram import Variogram, correlation_kernel
 from sksoil._kernels.correlation import fill_correlations
 from sksoil._kernels.weighting import all_squared_distances
-from sksoil.kriging._variogram import Variogram, correlation_kernel
 
 # In the order of mgcv's `m`. Its Matérn ranges are gstat's.
 COVARIANCES: dict[str, tuple[str, float | None]] = {

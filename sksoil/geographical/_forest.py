@@ -15,14 +15,14 @@ from sklearn.utils import check_random_state
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
 from sksoil._core.forecast import Forecast, Parts
-from sksoil._core.forests import tree_inputs
 from sksoil._core.geometry import LocalFrame, compact_groups, diagonal, first_rows, row_ids
 from sksoil._core.layout import Layout
 from sksoil._core.models import SpatialMixin
 from sksoil._core.parallel import by_chunk, in_threads
 from sksoil._core.parameters import check_number
-from sksoil._core.small_forest import SmallForest
 from sksoil._core.tables import Table, read_target
+from sksoil._trees.growing import SmallForest
+from sksoil._trees.packing import tree_inputs
 
 MAX_LOCAL_ROWS = 5 * 10**8  # anchors x bandwidth x trees, which sets the model's size
 _AUTO_BANDWIDTHS = (25, 50, 100, 200, 400)

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from sksoil._core.coordinates import Coords
 from sksoil._core.parallel import by_chunk, in_threads, single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number, listing
-from sksoil._core.smoothing import PenalisedFit, Products
 from sksoil._core.tables import Table
-from sksoil._core.triangles import QuadraticForm
+from sksoil._gp.smoothing import PenalisedFit, Products
+from sksoil._gp.triangles import QuadraticForm
 from sksoil.geographical._base import VaryingCoefficients, replicate_weights
 from sksoil.geographical._basis import COVARIANCES, Basis, choose_knots, shape
 from sksoil.geographical._terms import Term, TermProducts, process_terms, spline_term

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from sksoil._core.smoothing import PenalisedFit, Products, factor, smooth
+from sksoil._gp.smoothing import PenalisedFit, Products, factor, smooth
 from sksoil.geographical._basis import Basis, correlations
 from sksoil.kriging import Variogram
 

@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.forecast import forecast
-from sksoil._core.forests import fast_predict_proba
 from sksoil._core.layout import locating_options
 from sksoil._core.optional import require
 from sksoil._core.parallel import progress
 from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, as_frame
+from sksoil._trees.packing import fast_predict_proba
 from sksoil.inspection._players import pieced, players_of
 
 MAX_ROWS = 100_000

@@ -17,10 +17,10 @@ from sksoil._core.models import SpatialMixin
 from sksoil._core.parallel import single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import Table, as_numbers, find_column, read_target, refuse_missing
-from sksoil.kriging._covariance import Covariance
-from sksoil.kriging._fitting import METHODS, fit_variogram
-from sksoil.kriging._sites import Sites
-from sksoil.kriging._solvers import (
+from sksoil._gp.covariance import Covariance
+from sksoil._gp.fitting import METHODS, fit_variogram
+from sksoil._gp.sites import Sites
+from sksoil._gp.solvers import (
     DriftSolver,
     GlobalSolver,
     LocalSolver,
@@ -28,9 +28,9 @@ from sksoil.kriging._solvers import (
     blockwise_products,
     generalised_least_squares,
 )
-from sksoil.kriging._support import Support
-from sksoil.kriging._variogram import Variogram
-from sksoil.kriging._zones import ZoneError
+from sksoil._gp.support import Support
+from sksoil._gp.variogram import Variogram
+from sksoil._gp.zones import ZoneError
 
 AUTO_GLOBAL_SITES = 2000
 AUTO_NEIGHBORS = 64

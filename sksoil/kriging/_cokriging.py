@@ -11,14 +11,14 @@ from sksoil._core.folds import deal, splits_of
 from sksoil._core.geometry import diagonal, row_ids
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, as_frame, as_numbers, find_column, has_names
+from sksoil._gp.sites import Sites
+from sksoil._gp.solvers import Solver
 from sksoil.kriging._base import BaseKriging
 from sksoil.kriging._coregionalization import (
     Coregionalization,
     JointCovariance,
     candidate_models,
 )
-from sksoil.kriging._sites import Sites
-from sksoil.kriging._solvers import Solver
 
 _WEAKEST_CORRELATION = 1e-10
 _FOLDS = 5

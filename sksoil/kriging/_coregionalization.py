@@ -8,10 +8,10 @@ from scipy import special
 
 from sksoil._core.geometry import diagonal, row_ids
 from sksoil._core.parallel import single_threaded_blas
-from sksoil.kriging._covariance import Covariance
-from sksoil.kriging._fitting import RestrictedLikelihood, descend, fit_variogram
-from sksoil.kriging._sites import Sites
-from sksoil.kriging._variogram import Variogram
+from sksoil._gp.covariance import Covariance
+from sksoil._gp.fitting import RestrictedLikelihood, descend, fit_variogram
+from sksoil._gp.sites import Sites
+from sksoil._gp.variogram import Variogram
 
 
 @dataclass(frozen=True)

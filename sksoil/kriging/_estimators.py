@@ -8,9 +8,9 @@ import pandas as pd
 from sksoil._core.coordinates import Coords
 from sksoil._core.design import LinearDesign
 from sksoil._core.parameters import check_number
+from sksoil._gp.variogram import Variogram
 from sksoil.kriging._base import BaseKriging
 from sksoil.kriging._simulation import SimulationMixin
-from sksoil.kriging._variogram import Variogram
 
 
 class OrdinaryKriging(SimulationMixin, BaseKriging):

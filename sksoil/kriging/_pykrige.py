@@ -17,7 +17,7 @@ from sksoil._core.optional import require
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import Table, read_target
-from sksoil.kriging._variogram import Variogram
+from sksoil._gp.variogram import Variogram
 
 _BOUNDED_MODELS = ("spherical", "exponential", "gaussian")
 _MODELS = (*_BOUNDED_MODELS, "linear", "power", "hole-effect")

@@ -14,7 +14,6 @@ from sklearn.utils.metaestimators import available_if
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
 from sksoil._core.forecast import Forecast, GaussianMixin, forecast
-from sksoil._core.forests import default_forest, fast_predict, fit_in_threads
 from sksoil._core.geometry import row_ids
 from sksoil._core.held_out import held_out_predictions
 from sksoil._core.layout import Layout
@@ -28,6 +27,7 @@ from sksoil._core.models import (
 )
 from sksoil._core.parameters import check_choice, check_number, listing
 from sksoil._core.tables import Table, has_names, read_table, read_target, refuse_missing
+from sksoil._trees.packing import default_forest, fast_predict, fit_in_threads
 from sksoil.kriging._base import BaseKriging, read_error_variance
 from sksoil.kriging._estimators import OrdinaryKriging
 from sksoil.model_selection._resolve import frozen_splits

@@ -11,8 +11,8 @@ from sksoil._core.geometry import first_rows, row_ids
 from sksoil._core.parallel import by_chunk, in_threads
 from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table
+from sksoil._gp.covariance import Covariance
 from sksoil._kernels.simulation import predecessor_weights, propagate
-from sksoil.kriging._covariance import Covariance
 
 MAX_SIMULATED_VALUES = 500_000_000
 _PREDECESSORS = 20

@@ -12,12 +12,12 @@ from sklearn.utils import check_random_state, get_tags
 from sksoil._core.coordinates import Coords, points_as_columns
 from sksoil._core.encoding import Encoding
 from sksoil._core.forecast import Forecast, forecast
-from sksoil._core.forests import fast_predict
 from sksoil._core.models import seeded_clone
 from sksoil._core.parameters import check_number
 from sksoil._core.refitting import fit_rows
 from sksoil._core.tables import Table, has_names, read_table, read_target
 from sksoil._core.wrapper import Wrapper
+from sksoil._trees.packing import fast_predict
 from sksoil.learners._base import landscape_rows
 
 

@@ -17,9 +17,9 @@ from sksoil._core.forecast import Forecast, GaussianMixin
 from sksoil._core.optional import require
 from sksoil._core.parallel import by_chunk, single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number
-from sksoil._core.smoothing import PenalisedFit, Products, smooth
 from sksoil._core.tables import Label, Table
-from sksoil._core.triangles import QuadraticForm
+from sksoil._gp.smoothing import PenalisedFit, Products, smooth
+from sksoil._gp.triangles import QuadraticForm
 from sksoil.learners._base import Learner, Scaling, without_replicates
 
 MAX_DESIGN = 50_000_000

@@ -12,9 +12,9 @@ from sksoil._core.encoding import Encoding
 from sksoil._core.folds import deal, splits_of
 from sksoil._core.forecast import forecast
 from sksoil._core.geometry import oblique, row_ids
-from sksoil._core.small_forest import SmallForest
+from sksoil._gp.process import GaussianProcess
+from sksoil._trees.growing import SmallForest
 from sksoil.learners._base import Scaling
-from sksoil.learners._process import GaussianProcess
 
 _N_ANGLES = 6
 _KRIGING_FOLDS = 10

@@ -10,6 +10,7 @@ from scipy import optimize
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 
+from sksoil._calibration.quantiles import Calibration, read_bounds
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
 from sksoil._core.forecast import Forecast, ForecastMixin
@@ -18,11 +19,10 @@ from sksoil._core.layout import Layout
 from sksoil._core.models import SpatialMixin
 from sksoil._core.parallel import by_chunk, in_threads, single_threaded_blas
 from sksoil._core.tables import Table, read_target, refuse_infinite
+from sksoil._gp.process import ROUGH, SMOOTH
 from sksoil.kriging import OrdinaryKriging
 from sksoil.learners._members import Forest, KrigedForest, Kriging, Process, Rows, Training
-from sksoil.learners._process import ROUGH, SMOOTH
 from sksoil.model_selection._resolve import frozen_splits
-from sksoil.uncertainty._calibration import Calibration, read_bounds
 
 MAX_PROCESS_SAMPLES = 3000
 _MIN_LOCATIONS = 5

@@ -12,11 +12,11 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from sksoil._core.coordinates import find_coordinates
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, as_frame
+from sksoil._io.grid import Grid, reproject
+from sksoil._io.sources import Rasters
+from sksoil._io.stack import Tiler, open_stack
 from sksoil.plot._axes import as_map, axes_or_new, literal
 from sksoil.raster._extract import crs_of
-from sksoil.raster._grid import Grid, reproject
-from sksoil.raster._sources import Rasters
-from sksoil.raster._stack import Tiler, open_stack
 
 _MAX_SIDE = 1200
 _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]

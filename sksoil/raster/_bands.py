@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from sksoil._core.forecast import forecast
-from sksoil._core.forests import fast_predict_proba
 from sksoil._core.models import last_step
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table
+from sksoil._trees.packing import fast_predict_proba
 from sksoil.raster._class_maps import per_class, summaries
 
 Bands = dict[str, np.ndarray]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from sksoil._core.files import write_csv
 from sksoil._core.tables import Table, as_frame
 from sksoil._core.ties import count_ties, without_ties
+from sksoil._io.files import write_csv
 
 NOISE_PROBABILITY = 0.1  # a class counts as predicted from here on
 SUMMARIES = ("ranks", "probabilities", "gap", "confusion", "entropy", "n_classes", "ties")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sksoil._core.encoding import spelling
 from sksoil._core.parameters import listing
-from sksoil.raster._layer import Layer
+from sksoil._io.layer import Layer
 
 
 def known_classes(parts: list[Any]) -> dict[str, Any]:

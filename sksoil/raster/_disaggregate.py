@@ -13,22 +13,22 @@ import pandas as pd
 from rasterio.windows import Window
 from sklearn.utils import Bunch
 
-from sksoil._core.files import write_csv
 from sksoil._core.parallel import thread_count
 from sksoil._core.parameters import check_number, listing
+from sksoil._io.checkpoint import resuming
+from sksoil._io.files import write_csv
+from sksoil._io.grid import Grid
+from sksoil._io.jobs import Piece, Plan, finished_pieces, portable
+from sksoil._io.output import replacing_class_files, write_class_files
+from sksoil._io.sources import Rasters
+from sksoil._io.stack import Tiler, finest_grid, open_stack
+from sksoil._io.vectors import loaded_mask, mask_reader
 from sksoil.classification import DSMARTClassifier
 from sksoil.classification._composition import Composition, positions_in
 from sksoil.raster._bands import model_bands
-from sksoil.raster._checkpoint import resuming
 from sksoil.raster._class_maps import SUMMARIES
-from sksoil.raster._grid import Grid
-from sksoil.raster._jobs import Piece, Plan, finished_pieces, portable
-from sksoil.raster._output import replacing_class_files, write_class_files
 from sksoil.raster._polygon_cells import UNIT, PolygonCells
 from sksoil.raster._soil_map import read_soil_map
-from sksoil.raster._sources import Rasters
-from sksoil.raster._stack import Tiler, finest_grid, open_stack
-from sksoil.raster._vectors import loaded_mask, mask_reader
 
 
 def disaggregate(

@@ -9,9 +9,9 @@ from sklearn.utils import check_random_state
 
 from sksoil._core.coordinates import read_crs
 from sksoil._core.parameters import check_number
-from sksoil.raster._grid import Grid, reproject
-from sksoil.raster._stack import Tiler, finest_grid, open_stack
-from sksoil.raster._vectors import is_vector, mask_reader, read_polygons
+from sksoil._io.grid import Grid, reproject
+from sksoil._io.stack import Tiler, finest_grid, open_stack
+from sksoil._io.vectors import is_vector, mask_reader, read_polygons
 
 _POLYGON_SIDE = 2**13
 

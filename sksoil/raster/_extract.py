@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from sksoil._core.coordinates import Coordinates, Coords, find_coordinates, read_crs
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, as_frame, has_names, read_table
-from sksoil.raster._grid import describe_crs, reproject
-from sksoil.raster._sources import Rasters, with_classes
-from sksoil.raster._stack import Stack, finest_grid, open_stack
+from sksoil._io.grid import describe_crs, reproject
+from sksoil._io.sources import Rasters, with_classes
+from sksoil._io.stack import Stack, finest_grid, open_stack
 
 # While a tile is mapped, a model's RasterSampler reads the rasters of that map, not its own.
 mapped_stack: ContextVar[Stack | None] = ContextVar("mapped_stack", default=None)

@@ -11,11 +11,11 @@ from sksoil._core.coordinates import find_coordinates
 from sksoil._core.parallel import in_threads, progress
 from sksoil._core.tables import as_frame, find_column
 from sksoil._core.ties import scramble
+from sksoil._io.grid import Grid
+from sksoil._io.stack import Stack, Tile, Tiler
+from sksoil._io.vectors import PolygonIndex, read_table_file
 from sksoil.classification._composition import Composition, positions_in, tidy_labels
 from sksoil.raster._extract import coordinate_names, crs_of
-from sksoil.raster._grid import Grid
-from sksoil.raster._stack import Stack, Tile, Tiler
-from sksoil.raster._vectors import PolygonIndex, read_table_file
 
 _POOL_CELLS = 200_000  # cells of all polygons together that the realisations draw from
 UNIT = "(polygon)"

@@ -13,12 +13,9 @@ from sksoil._core.coordinates import Coords
 from sksoil._core.depths import middles
 from sksoil._core.parallel import thread_count
 from sksoil._core.parameters import check_number
-from sksoil.raster._checkpoint import resuming
-from sksoil.raster._class_maps import SUMMARIES
-from sksoil.raster._inputs import noting_unsampled, warn_of_unsampled
-from sksoil.raster._jobs import finished_pieces, is_lazy, portable
-from sksoil.raster._mapping import Mapping
-from sksoil.raster._output import (
+from sksoil._io.checkpoint import resuming
+from sksoil._io.jobs import finished_pieces, is_lazy, portable
+from sksoil._io.output import (
     lazy_dataset,
     output_file,
     replacing_class_files,
@@ -27,8 +24,11 @@ from sksoil.raster._output import (
     write_class_files,
     write_depth_files,
 )
-from sksoil.raster._sources import Rasters
-from sksoil.raster._vectors import loaded_mask
+from sksoil._io.sources import Rasters
+from sksoil._io.vectors import loaded_mask
+from sksoil.raster._class_maps import SUMMARIES
+from sksoil.raster._inputs import noting_unsampled, warn_of_unsampled
+from sksoil.raster._mapping import Mapping
 
 
 def predict_raster(

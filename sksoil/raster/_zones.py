@@ -19,12 +19,12 @@ from sksoil._core.models import final_step, last_step
 from sksoil._core.parallel import in_threads, progress
 from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, as_frame, find_column
+from sksoil._io.grid import Grid, reproject
+from sksoil._io.sources import Rasters
+from sksoil._io.vectors import PolygonIndex, read_polygons, read_table_file
 from sksoil.kriging import RegressionKriging
 from sksoil.raster._extract import crs_of
-from sksoil.raster._grid import Grid, reproject
 from sksoil.raster._mapping import Mapping, OpenMap
-from sksoil.raster._sources import Rasters
-from sksoil.raster._vectors import PolygonIndex, read_polygons, read_table_file
 
 _NODES = 3000  # the cells that stand for a zone in its error
 _TILE_SIDE = 384

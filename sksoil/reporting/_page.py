@@ -14,15 +14,15 @@ from sklearn.base import is_classifier
 
 from sksoil import __version__
 from sksoil._core.coordinates import Coords
-from sksoil._core.files import staging
 from sksoil._core.layout import locating_options
 from sksoil._core.models import steps
 from sksoil._core.tables import Table, as_frame, has_names, read_classes, read_target
+from sksoil._io.files import staging
+from sksoil._io.grid import Grid, describe_crs
+from sksoil._io.sources import Rasters
 from sksoil.plot._map import read_preview
 from sksoil.raster import domain_points, predict_raster
-from sksoil.raster._grid import Grid, describe_crs
 from sksoil.raster._mapping import Mapping
-from sksoil.raster._sources import Rasters
 from sksoil.reporting import _figures, _text
 from sksoil.reporting._study import Study
 from sksoil.survey._samples import DROPPED

@@ -13,7 +13,7 @@ from sksoil._core.encoding import Encoding
 from sksoil._core.folds import Split
 from sksoil._core.layout import Layout
 from sksoil._core.models import EncodesClassesMixin
-from sksoil._core.small_forest import SmallForest
+from sksoil._trees.growing import SmallForest
 from sksoil.inspection import importance
 from sksoil.kriging import OrdinaryKriging
 from sksoil.model_selection import KNNDM, Evaluation, evaluate

@@ -12,7 +12,7 @@ import pandas as pd
 
 from sksoil._core.coordinates import known_pairs
 from sksoil._core.parameters import listing
-from sksoil.raster._vectors import is_vector, read_table_file
+from sksoil._io.vectors import is_vector, read_table_file
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _DELIMITERS = ",;\t|"

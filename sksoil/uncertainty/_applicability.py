@@ -13,11 +13,11 @@ from sklearn.base import BaseEstimator
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
 from sksoil._core.forecast import Forecast
-from sksoil._core.forests import default_forest
 from sksoil._core.layout import Layout, locating_options
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, read_table, read_target
+from sksoil._trees.packing import default_forest
 from sksoil.model_selection._resolve import frozen_splits
 
 _MAX_SAMPLES = 2000  # for the mean pairwise distance and for each tree of the importances

@@ -8,17 +8,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from sksoil._calibration.quantiles import Calibration, read_bounds, require_samples
 from sksoil._core.coordinates import Coords
 from sksoil._core.forecast import Forecast, ForecastMixin, forecast
-from sksoil._core.forests import fast_predict, fast_predict_proba
 from sksoil._core.geometry import row_ids
 from sksoil._core.models import final_step, last_step, seeded_clone
 from sksoil._core.parameters import check_number
 from sksoil._core.refitting import fit_rows, in_parallel, tuned
 from sksoil._core.tables import Table, read_classes, read_table, read_target, take_rows
 from sksoil._core.wrapper import Wrapper
+from sksoil._trees.packing import fast_predict, fast_predict_proba
 from sksoil.model_selection._resolve import frozen_splits
-from sksoil.uncertainty._calibration import Calibration, read_bounds, require_samples
 
 _MAX_DIFFICULTY_FOLDS = 10
 

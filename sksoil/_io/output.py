@@ -11,13 +11,13 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 
-from sksoil._core.files import staging
+from sksoil._io.files import staging
+from sksoil._io.geotiff import Files, write_files
+from sksoil._io.grid import Grid
+from sksoil._io.jobs import Job, Piece, Plan
+from sksoil._io.sources import MAP_TAG
 from sksoil.raster._bands import DEPTH_MARK
 from sksoil.raster._class_maps import write_legend
-from sksoil.raster._geotiff import Files, write_files
-from sksoil.raster._grid import Grid
-from sksoil.raster._jobs import Job, Piece, Plan
-from sksoil.raster._sources import MAP_TAG
 
 MAX_VALUES_IN_MEMORY = 10**9
 _MAP = {MAP_TAG: True}
@@ -77,7 +77,7 @@ def as_dataset(arrays: dict[str, np.ndarray], grid: Grid) -> Any:
 
 def lazy_dataset(job: Job, plan: Plan, attributes: dict[str, Any]) -> Any:
     """Return the job's result as a Dataset that Dask computes on demand."""
-    from sksoil.raster._cluster import lazy_bands
+    from sksoil._io.cluster import lazy_bands
 
     return as_dataset(lazy_bands(job, plan), plan.grid).assign_attrs(attributes)
 

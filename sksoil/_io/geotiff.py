@@ -12,9 +12,9 @@ import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError  # what a failed copy raises; it has no public name
 
+from sksoil._io.grid import Grid
+from sksoil._io.jobs import Piece
 from sksoil.raster._class_maps import class_colours, write_class_names
-from sksoil.raster._grid import Grid
-from sksoil.raster._jobs import Piece
 
 _MAX_OVERVIEW_BANDS = 16
 _WHOLE_NUMBERS = ("prediction", "class_", "count_", "realisation_", "n_classes", "ties")

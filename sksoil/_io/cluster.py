@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from sksoil._core.optional import require
 from sksoil._core.parallel import as_worker
-from sksoil.raster._jobs import Job, Piece, Plan
+from sksoil._io.jobs import Job, Piece, Plan
 
 distributed = require("distributed", "dask")
 

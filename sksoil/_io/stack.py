@@ -13,9 +13,9 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from sksoil._core.parameters import check_choice, listing
-from sksoil.raster._grid import Grid
-from sksoil.raster._layer import Layer
-from sksoil.raster._sources import Rasters, Sources, with_classes
+from sksoil._io.grid import Grid
+from sksoil._io.layer import Layer
+from sksoil._io.sources import Rasters, Sources, with_classes
 
 _GDAL_CACHE_BYTES = 96 * 2**20
 _TILE_CELLS = 2**17

@@ -11,7 +11,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from sksoil._core.parallel import in_threads, progress
-from sksoil.raster._grid import Grid
+from sksoil._io.grid import Grid
 
 
 class Piece(NamedTuple):
@@ -61,7 +61,7 @@ def finished_pieces(
     if client is None:
         results = in_threads(plan.compute, missing, n_jobs)
     else:
-        from sksoil.raster._cluster import on_cluster
+        from sksoil._io.cluster import on_cluster
 
         results = on_cluster(job, missing, client)
     with closing(results):

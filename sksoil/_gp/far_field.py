@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from sksoil.kriging._covariance import Covariance
+from sksoil._gp.covariance import Covariance
 
 _ORDER = 12
 _NODES = chebyshev.chebpts2(_ORDER)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from sksoil._gp.sites import Block, Sites
+from sksoil._gp.variogram import Variogram, correlation_kernel, in_ranges
 from sksoil._kernels.correlation import fill_correlations
-from sksoil.kriging._sites import Block, Sites
-from sksoil.kriging._variogram import Variogram, correlation_kernel, in_ranges
 
 
 class Covariance:

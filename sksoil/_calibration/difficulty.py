@@ -10,7 +10,7 @@ from sksoil._core.encoding import Encoding
 from sksoil._core.geometry import UnitFrame
 from sksoil._core.layout import Layout
 from sksoil._core.parallel import by_chunk
-from sksoil._core.small_forest import SmallForest
+from sksoil._trees.growing import SmallForest
 
 _N_TREES = 150
 _FLOOR = 0.25  # of the mean error, added everywhere: a noisy estimate must not pinch the interval

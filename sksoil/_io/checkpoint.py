@@ -11,8 +11,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from sksoil import __version__
-from sksoil._core.digest import digest
-from sksoil.raster._jobs import Job, Piece, Plan
+from sksoil._io.digest import digest
+from sksoil._io.jobs import Job, Piece, Plan
 
 
 class Checkpoint:

@@ -12,14 +12,14 @@ from scipy.linalg import lapack
 
 from sksoil._core.geometry import LocalFrame
 from sksoil._core.parallel import by_chunk
-from sksoil._core.triangles import QuadraticForm, times_triangle
+from sksoil._gp.covariance import Covariance
+from sksoil._gp.far_field import N_TERMS, Expansion, patches
+from sksoil._gp.sites import Sites
+from sksoil._gp.support import Support
+from sksoil._gp.triangles import QuadraticForm, times_triangle
 from sksoil._kernels.correlation import weighted_correlations
 from sksoil._kernels.local_kriging import krige_patches
 from sksoil._kernels.neighbours import nearest_by_patch
-from sksoil.kriging._covariance import Covariance
-from sksoil.kriging._far_field import N_TERMS, Expansion, patches
-from sksoil.kriging._sites import Sites
-from sksoil.kriging._support import Support
 
 _TARGETS_IN_CACHE = 512
 _MAX_INVERTED = 6000

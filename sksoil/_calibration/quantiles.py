@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.dummy import DummyRegressor
 
+from sksoil._calibration.difficulty import Difficulty
 from sksoil._core.layout import Layout
-from sksoil.uncertainty._difficulty import Difficulty
 
 
 def require_samples(n_locations: int, tail: float, coverage: float) -> None:

@@ -13,9 +13,9 @@ from rasterio import Affine, features
 from rasterio.windows import Window
 
 from sksoil._core.parameters import listing
-from sksoil.raster._grid import Grid
-from sksoil.raster._jobs import portable
-from sksoil.raster._stack import Stack, Tiler
+from sksoil._io.grid import Grid
+from sksoil._io.jobs import portable
+from sksoil._io.stack import Stack, Tiler
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".zip")
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sksoil._core.forests import PackedTrees
 from sksoil._kernels.growing import grow_trees
 from sksoil._kernels.trees import NODE
+from sksoil._trees.packing import PackedTrees
 
 
 @dataclass(frozen=True)

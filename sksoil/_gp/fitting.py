@@ -11,10 +11,10 @@ from scipy.spatial import KDTree
 
 from sksoil._core.geometry import diagonal, first_rows, row_ids
 from sksoil._core.parallel import single_threaded_blas
-from sksoil.kriging._covariance import Covariance
+from sksoil._gp.covariance import Covariance
+from sksoil._gp.sites import Block, Sites
+from sksoil._gp.variogram import Variogram, model_name
 from sksoil.kriging._empirical import semivariances
-from sksoil.kriging._sites import Block, Sites
-from sksoil.kriging._variogram import Variogram, model_name
 
 METHODS = ("reml", "wls", "robust")
 # The (model, smoothness, handicap in deviance) that compete under a name. Soil varies at all

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial import KDTree
 
+from sksoil._gp.covariance import Covariance
+from sksoil._gp.sites import Sites
+from sksoil._gp.solvers import blockwise_products, generalised_least_squares
 from sksoil._kernels.correlation import weighted_correlations
-from sksoil.kriging._covariance import Covariance
-from sksoil.kriging._sites import Sites
-from sksoil.kriging._solvers import blockwise_products, generalised_least_squares
 
 _ALL_SITES = 2000
 _NEARBY_SITES = 64

@@ -12,7 +12,7 @@ import rasterio
 from rasterio.enums import MaskFlags
 from rasterio.windows import Window
 
-from sksoil.raster._grid import Grid
+from sksoil._io.grid import Grid
 
 _READ_SIDE = 1024  # scattered points are read in squares of at most this many cells a side
 _ON_EDGE = 1e-9  # a point on the edge between two cells is in the later one, despite rounding

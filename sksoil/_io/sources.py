@@ -16,8 +16,8 @@ from rasterio.windows import Window
 
 from sksoil._core.coordinates import read_crs
 from sksoil._core.parameters import listing
-from sksoil.raster._grid import Grid
-from sksoil.raster._layer import Layer, band_reader, true_values
+from sksoil._io.grid import Grid
+from sksoil._io.layer import Layer, band_reader, true_values
 
 Rasters: TypeAlias = Any  # a folder, a file, a list, a mapping of names, or an xarray Dataset
 

@@ -1,0 +1,1 @@
+"""From held-out errors to limits."""

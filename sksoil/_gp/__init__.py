@@ -1,0 +1,1 @@
+"""The Gaussian engine: sites, covariances, their fit, and solvers."""

@@ -1,0 +1,1 @@
+"""Grids, layers, stacks, vectors, tile jobs and safe output. Nothing here knows a model."""

@@ -1,0 +1,1 @@
+"""Satellite bands, their reflectance and their indices."""

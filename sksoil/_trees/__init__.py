@@ -1,0 +1,1 @@
+"""Growing trees, and evaluating them in a packed form."""
