@@ -102,6 +102,27 @@ def read_target(y: Any, n_rows: int) -> np.ndarray:
     return values
 
 
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Return one weight of at least 0 per row, in an array of its own. None stays None."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}. Give one per row."
+        )
+    weights = as_numbers(pd.Series(weights), "sample_weight").copy()
+    refuse_missing(weights, "sample_weight")
+    if (weights < 0).any():
+        raise ValueError(
+            "Negative values in data passed to `sample_weight`, at position "
+            f"{listing(np.flatnonzero(weights < 0))}. Give a row the weight 0 to leave it out."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight must hold at least one non-zero weight; got all zero.")
+    return weights
+
+
 def as_numbers(column: pd.Series, what: str) -> np.ndarray:
     """Return a column as floats, with NaN where it is missing."""
     try:
