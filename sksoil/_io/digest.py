@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-# Threads and timings; and Cubist's own model, which holds a time. Its rules count all the same.
-_IRRELEVANT = ("n_jobs", "cv_results_", "refit_time_", "cubist_")
+# Threads, and the timings that scikit-learn's searches keep.
+_IRRELEVANT = ("n_jobs", "cv_results_", "refit_time_")
 
 
 def digest(value: Any) -> str:
-    """Return a hash of what a value holds."""
+    """Return a hash of what a value holds, but for the attributes that its class calls `_dated`."""
     total = hashlib.sha256()
     for token in _tokens(value, ()):
         total.update(token + b"\0")
@@ -62,6 +62,8 @@ def _parts(value: Any) -> Any:
         from dask.base import tokenize
 
         return [tokenize(value)]
+    if dated := getattr(type(value), "_dated", ()):
+        return [{name: part for name, part in vars(value).items() if name not in dated}]
     if hasattr(value, "to_wkt"):
         return [value.to_wkt()]
     return [value.__name__] if isinstance(value, np.ufunc) else [value.__reduce_ex__(4)]

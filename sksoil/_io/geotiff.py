@@ -14,7 +14,7 @@ from rasterio._err import CPLE_BaseError  # what a failed copy raises; it has no
 
 from sksoil._io.grid import Grid
 from sksoil._io.jobs import Piece
-from sksoil.raster._class_maps import class_colours, write_class_names
+from sksoil._io.legends import class_colours, write_class_names
 
 _MAX_OVERVIEW_BANDS = 16
 _WHOLE_NUMBERS = ("prediction", "class_", "count_", "realisation_", "n_classes", "ties")

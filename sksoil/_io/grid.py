@@ -1,5 +1,6 @@
 """Regular grids of cells."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,6 +10,8 @@ import numpy as np
 import pyproj
 from rasterio import Affine
 from rasterio.windows import Window
+
+from sksoil._core.coordinates import Coordinates, read_crs
 
 
 @lru_cache(maxsize=64)
@@ -24,6 +27,15 @@ def reproject(
     """Convert coordinates between two CRSs. An unknown CRS is taken to be the other one."""
     transformer = None if source is None or target is None else _transformer(source, target)
     return (x, y) if transformer is None else transformer.transform(x, y)
+
+
+def crs_of(coordinates: Coordinates, raster_crs: Any) -> Any:
+    """Return the CRS of coordinates that are to meet rasters."""
+    if coordinates.crs is not None:
+        return coordinates.crs
+    if coordinates.geographic and raster_crs is not None and not raster_crs.is_geographic:
+        return read_crs(4326)
+    return raster_crs
 
 
 def describe_crs(crs: Any) -> str:
@@ -175,10 +187,17 @@ class Grid:
         """Return a coarser grid, centred on every `step`-th of our cells."""
         down, across = min(step, self.height), min(step, self.width)
         shift = Affine.translation((1 - across % 2) / 2, (1 - down % 2) / 2)
-        size = (-(-(n - s // 2) // s) for n, s in ((self.height, down), (self.width, across)))
-        return Grid(
-            self.transform @ shift @ Affine.scale(across, down), next(size), next(size), self.crs
-        )
+        height = math.ceil((self.height - down // 2) / down)
+        width = math.ceil((self.width - across // 2) / across)
+        return Grid(self.transform @ shift @ Affine.scale(across, down), height, width, self.crs)
+
+    def step_to_fit(self, side: int) -> int:
+        """Return the least step that leaves at most `side` cells along each edge."""
+        return math.ceil(max(self.height, self.width) / side)
+
+    def thinned_to(self, side: int) -> "Grid":
+        """Return a thinned grid with at most `side` cells along each edge."""
+        return self.thinned(self.step_to_fit(side))
 
     def extended(self, others: Iterable["Grid"]) -> "Grid":
         """Return the grid of our cells that covers other grids too."""

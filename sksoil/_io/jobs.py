@@ -1,8 +1,8 @@
-"""Work that goes tile by tile: in threads, on a Dask cluster, or lazily."""
+"""What a job is: work that goes tile by tile, in any process."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
-from sksoil._core.parallel import in_threads, progress
 from sksoil._io.grid import Grid
 
 
@@ -49,21 +48,3 @@ def portable(source: Any) -> Any:
 def is_lazy(source: Any) -> bool:
     """Say whether a source is an xarray object that Dask backs."""
     return hasattr(source, "dims") and bool(source.chunks)
-
-
-@contextmanager
-def finished_pieces(
-    job: Job, plan: Plan, n_jobs: int | None, client: Any = None, checkpoint: Any = None
-) -> Iterator[Iterable[Piece]]:
-    """Work through the tiles in order. All work has stopped when the block ends."""
-    windows = plan.windows()
-    missing = windows if checkpoint is None else [w for w in windows if not checkpoint.has(w)]
-    if client is None:
-        results = in_threads(plan.compute, missing, n_jobs)
-    else:
-        from sksoil._io.cluster import on_cluster
-
-        results = on_cluster(job, missing, client)
-    with closing(results):
-        pieces = results if checkpoint is None else checkpoint.merged(windows, results)
-        yield filter(None, progress(pieces, len(windows), "Mapping"))

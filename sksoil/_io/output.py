@@ -15,10 +15,10 @@ from sksoil._io.files import staging
 from sksoil._io.geotiff import Files, write_files
 from sksoil._io.grid import Grid
 from sksoil._io.jobs import Job, Piece, Plan
+from sksoil._io.legends import write_legend
 from sksoil._io.sources import MAP_TAG
-from sksoil.raster._bands import DEPTH_MARK
-from sksoil.raster._class_maps import write_legend
 
+DEPTH_MARK = "_at_"  # between a band's name and its depth interval
 MAX_VALUES_IN_MEMORY = 10**9
 _MAP = {MAP_TAG: True}
 _FILE_OF_PREFIX = {

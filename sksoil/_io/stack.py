@@ -22,6 +22,10 @@ _TILE_CELLS = 2**17
 _TILE_VALUES = 2**23
 
 
+class MissingCovariatesWarning(UserWarning):
+    """Some points have no value in some layers."""
+
+
 @dataclass(frozen=True)
 class Stack:
     """Named layers, which may lie on different grids."""

@@ -13,6 +13,7 @@ from rasterio import Affine, features
 from rasterio.windows import Window
 
 from sksoil._core.parameters import listing
+from sksoil._core.tables import find_column
 from sksoil._io.grid import Grid
 from sksoil._io.jobs import portable
 from sksoil._io.stack import Stack, Tiler
@@ -76,6 +77,20 @@ def read_polygons(source: Any, keep_empty: bool = False) -> Any:
     if not kinds or kinds - {"Polygon", "MultiPolygon"}:
         raise ValueError(f"Expected polygons; got {listing(sorted(kinds)) or 'nothing'}.")
     return polygons if keep_empty else present
+
+
+def read_zones(zones: Any, name: str | None) -> Any:
+    """Return a geometry per zone, indexed by its name."""
+    table = read_table_file(zones)
+    if name is not None:
+        column = find_column(table, name, "zones")
+        # Only valid shapes can be joined. The buffer drops the stray lines of a repair.
+        table = table.set_geometry(
+            table.geometry.make_valid().buffer(0).rename(table.geometry.name)
+        )
+        table = table.dissolve(column, sort=False, dropna=False)
+    polygons = read_polygons(table, keep_empty=True)
+    return polygons.set_axis(polygons.index.to_flat_index().rename(polygons.index.name or "zone"))
 
 
 def loaded_mask(mask: Any) -> Any:

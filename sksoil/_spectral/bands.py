@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sksoil._core.nodata import USUAL_CODE
 from sksoil._core.parameters import check_number
 
 _NUMBERED = {
@@ -88,9 +89,8 @@ def check_scaling(scale: Any, offset: Any) -> None:
 def reflectance(values: np.ndarray, scale: Any, offset: Any, what: str) -> np.ndarray:
     """Scale digital numbers, of which 0 is nodata. Refuse values that are on the wrong scale."""
     highest = np.fmax.reduce(values, axis=None, initial=0)
-    if (lowest := np.fmin.reduce(values, axis=None, initial=0)) <= -9999 or lowest * (
-        scale or 1
-    ) < -_BRIGHTEST:
+    lowest = np.fmin.reduce(values, axis=None, initial=0)
+    if lowest <= USUAL_CODE or lowest * (scale or 1) < -_BRIGHTEST:
         raise ValueError(
             f"{what} holds {lowest:g}, which must be a nodata code. Declare it as such."
         )

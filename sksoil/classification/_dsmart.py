@@ -23,8 +23,8 @@ from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, read_labels, read_table, take_rows
 from sksoil._core.ties import most_probable
 from sksoil._kernels.sampling import draw_from_groups
+from sksoil._legacy_maps.composition import Composition, positions_in, sorted_labels, tidy_labels
 from sksoil._trees.packing import PackedTrees, fast_predict, is_forest, is_tree_model, tree_inputs
-from sksoil.classification._composition import Composition, positions_in, sorted_labels, tidy_labels
 from sksoil.classification._matching import ShareMatcher
 
 _CHUNK_ROWS = 2**15

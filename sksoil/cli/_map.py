@@ -10,17 +10,17 @@ import pandas as pd
 
 from sksoil._core.parameters import listing
 from sksoil._io.files import staging, write_csv
+from sksoil._io.row_notes import DROPPED, summary
 from sksoil._io.sources import Rasters
+from sksoil._io.stack import MissingCovariatesWarning
+from sksoil._io.vectors import read_zones
 from sksoil.cli._models import MODELS
 from sksoil.learners import SoilRegressor
 from sksoil.raster import domain_points, extract, predict_raster, regional_mean
-from sksoil.raster._extract import MissingCovariatesWarning
-from sksoil.raster._zones import read_zones
 from sksoil.reporting._figures import map_figure, png
 from sksoil.reporting._page import render
 from sksoil.reporting._study import OURS, Study
 from sksoil.reporting._text import verdict
-from sksoil.survey._samples import DROPPED, summary
 from sksoil.uncertainty import ConformalRegressor
 
 _SERIAL_SAMPLES = 300  # fewer are validated before other processes would have started

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from sksoil._core.lengths import METRES_PER
+
 EXISTING = click.Path(exists=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -34,7 +36,7 @@ resume = click.option(
 )
 z_unit = click.option(
     "--z-unit",
-    type=click.Choice(["m", "ft", "us-ft", "cm", "dm", "km"]),
+    type=click.Choice(list(METRES_PER)),
     help="The DEM's unit, if it states none.",
 )
 

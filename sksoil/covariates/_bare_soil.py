@@ -17,8 +17,8 @@ from sksoil._io.grid import Grid
 from sksoil._io.jobs import Piece, Plan
 from sksoil._io.stack import Stack, Tiler, finest_grid, open_stack
 from sksoil._spectral.bands import band_number, check_scaling, colours_of, reflectance
+from sksoil._spectral.indices import INDICES
 from sksoil.covariates._scenes import Scene, day_of
-from sksoil.preprocessing._indices import INDICES
 
 COUNT = "n_bare"
 _VALUES_PER_TILE = 2**26  # if every date were bare
@@ -146,7 +146,7 @@ class OpenScene:
         """Return the provider's figure, or else measure it."""
         if self.scene.cloud is not None:
             return self.scene.cloud
-        grid = self.grid.thinned(-(-max(self.grid.height, self.grid.width) // 512))
+        grid = self.grid.thinned_to(512)
         seen, cloud, _ = self.sky(grid, Window(0, 0, grid.width, grid.height))
         return 100 * np.sum(seen & cloud) / max(seen.sum(), 1)
 

@@ -16,8 +16,9 @@ from sksoil._core.parallel import progress, thread_count
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._io.checkpoint import resuming
 from sksoil._io.grid import Grid
-from sksoil._io.jobs import Piece, finished_pieces, is_lazy
+from sksoil._io.jobs import Piece, is_lazy
 from sksoil._io.output import lazy_dataset, to_dataset, write_layers
+from sksoil._io.running import finished_pieces
 from sksoil._spectral.bands import SENSORS
 from sksoil.covariates._bare_soil import COUNT, Compositing, Rules, opened_scene
 from sksoil.covariates._scenes import Scene, day_of, find_scenes

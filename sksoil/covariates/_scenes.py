@@ -95,7 +95,7 @@ def _of_files(files: list[Path], mask_band: str | None) -> Iterator[Scene]:
     others = []
     for file in files:
         found = _BAND.search(file.stem) or re.search(
-            rf"(?:^|[_.-])({re.escape(mask_band or 'SCL')})()$", file.stem
+            rf"(?:^|[_.-])({re.escape(mask_band or 'SCL')})$", file.stem
         )
         if found:
             folder = file.parent.parent if re.fullmatch(r"R\d+m", file.parent.name) else file.parent

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import psutil
 
+from sksoil._core.lengths import METRES_PER
+from sksoil._core.nodata import HIGH_CODES, NODATA_CODES
 from sksoil._core.parallel import progress
 from sksoil._core.parameters import check_choice, check_number, listing
 from sksoil._io.grid import Grid
@@ -34,7 +36,6 @@ DEFAULT_METRICS = (
 )
 MAX_CELLS = 2 * 10**9  # cells are numbered with 32 bits
 _WORKING_BYTES = 120
-_METRES = {"m": 1.0, "cm": 0.01, "dm": 0.1, "km": 1000.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 
 
 def terrain(
@@ -93,7 +94,7 @@ def terrain(
     check_number("min_slope", min_slope, above=0, below=90)
     check_number("channel_order", channel_order, at_least=2, integer=True)
     check_number("drop", drop, above=0)
-    check_choice("z_unit", z_unit, [*_METRES, None])
+    check_choice("z_unit", z_unit, [*METRES_PER, None])
     names = metric_names(metrics)
     with open_stack({"dem": dem}) as stack:
         if len(stack.layers) != 1:
@@ -150,7 +151,7 @@ def _check_elevations(z: np.ndarray) -> None:
     if np.isnan(lowest := np.fmin.reduce(z, axis=None)):
         raise ValueError("The DEM holds only nodata.")
     for extreme in (lowest, np.fmax.reduce(z, axis=None)):
-        if extreme in (-999, -9999, -32767, -32768, -99999, 32767, 65535):
+        if extreme in NODATA_CODES + HIGH_CODES:
             raise ValueError(
                 f"The DEM holds the elevation {extreme:g}, which must be a nodata code. Declare it "
                 "as the raster's nodata value."
@@ -177,12 +178,12 @@ def _recipe(
 
 def _metres_per(layer: Layer, z_unit: str | None) -> float:
     if z_unit is not None:
-        return _METRES[z_unit]
+        return METRES_PER[z_unit]
     stated = str(layer.metadata.get("units") or "").lower()
-    if stated in _METRES:
-        return _METRES[stated]
+    if stated in METRES_PER:
+        return METRES_PER[stated]
     if re.search(r"ft|foot|feet", stated):
-        return _METRES["us-ft" if "us" in stated else "ft"]
+        return METRES_PER["us-ft" if "us" in stated else "ft"]
     crs = layer.grid.crs
     if crs is None or re.fullmatch(r"m|met(er|re)s?", stated):
         return 1.0

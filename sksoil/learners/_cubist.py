@@ -51,6 +51,8 @@ class CubistRegressor(Learner):
         y times `target_factor_`, which is 1 unless y is tiny.
     """
 
+    _dated = ("cubist_",)  # it holds the time of the fit, which must not keep a map from resuming
+
     def __init__(
         self,
         n_committees: int = 20,

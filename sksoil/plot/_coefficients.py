@@ -55,8 +55,7 @@ def coefficients(
     if unknown := [term for term in terms if term not in scales]:
         raise ValueError(f"terms can name {listing(scales.index)}; got {listing(unknown)}.")
     with open_stack(rasters) as stack:
-        grid = finest_grid(list(stack.layers.values()))
-    grid = grid.thinned(-(-max(grid.height, grid.width) // _MAX_SIDE))
+        grid = finest_grid(list(stack.layers.values())).thinned_to(_MAX_SIDE)
     options.setdefault("like", grid)
     surfaces = predict_raster(model, rasters, bands=["coefficients", "standard_errors"], **options)
     effects = {term: surfaces[f"coefficient_{term}"].to_numpy() * scales[term] for term in terms}

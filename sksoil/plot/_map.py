@@ -10,15 +10,12 @@ from matplotlib.transforms import Affine2D
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from sksoil._core.coordinates import find_coordinates
-from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, as_frame
-from sksoil._io.grid import Grid, reproject
+from sksoil._io.grid import Grid, crs_of, reproject
+from sksoil._io.preview import read_preview
 from sksoil._io.sources import Rasters
-from sksoil._io.stack import Tiler, open_stack
 from sksoil.plot._axes import as_map, axes_or_new, literal
-from sksoil.raster._extract import crs_of
 
-_MAX_SIDE = 1200
 _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
 
 
@@ -40,7 +37,8 @@ def map(  # noqa: A001
     raster : file or xarray Dataset
         Such as the result of :func:`~sksoil.raster.predict_raster`.
     band : str, optional
-        By default the first. "width" is `upper` less `lower`.
+        By default the first. "width" is `upper` less `lower`, and "width_clay" the same for
+        one of several targets.
     samples : table with coordinates, optional
         Drawn as dots.
     label, title : str, optional
@@ -87,29 +85,6 @@ def map(  # noqa: A001
     _add_scale_bar(ax, east - west, metres_per_unit)
     _add_north_arrow(ax, bearing)
     return ax
-
-
-def read_preview(raster: Rasters, band: str | None) -> tuple[str, np.ndarray, Grid]:
-    """Read a band on a grid that is no finer than a figure can show."""
-    with open_stack(raster) as stack:
-        layers = stack.layers
-        band = band or next(iter(layers))
-        names = ["lower", "upper"] if band == "width" and band not in layers else [band]
-        if band == "prediction" and len(layers) == 1:
-            names = list(layers)
-        if not set(names) <= set(layers):
-            raise ValueError(f"band must be one of {listing(layers, 20)}; got {band!r}.")
-        full = layers[names[0]].grid
-        step = -(-max(full.height, full.width) // _MAX_SIDE)
-        size = max(full.height // step, 1), max(full.width // step, 1)
-        grid = full.resized(*size)
-        tile = Tiler([layers[name] for name in names], grid, "nearest").read(
-            next(grid.windows(*size))
-        )
-    if not len(tile.cells):
-        raise ValueError(f"The band {band!r} has no values to draw.")
-    values = [tile.values[name] for name in names]
-    return band, tile.image(values[0] if len(values) == 1 else values[1] - values[0]), grid
 
 
 def _scale_and_north(grid: Grid) -> tuple[float | None, float]:

@@ -15,7 +15,6 @@ from sksoil._trees.packing import fast_predict_proba
 from sksoil.raster._class_maps import per_class, summaries
 
 Bands = dict[str, np.ndarray]
-DEPTH_MARK = "_at_"  # between a band's name and its depth interval
 
 
 def model_bands(

@@ -18,13 +18,14 @@ from sksoil._core.parameters import check_number, listing
 from sksoil._io.checkpoint import resuming
 from sksoil._io.files import write_csv
 from sksoil._io.grid import Grid
-from sksoil._io.jobs import Piece, Plan, finished_pieces, portable
+from sksoil._io.jobs import Piece, Plan, portable
 from sksoil._io.output import replacing_class_files, write_class_files
+from sksoil._io.running import finished_pieces
 from sksoil._io.sources import Rasters
 from sksoil._io.stack import Tiler, finest_grid, open_stack
 from sksoil._io.vectors import loaded_mask, mask_reader
+from sksoil._legacy_maps.composition import Composition, positions_in
 from sksoil.classification import DSMARTClassifier
-from sksoil.classification._composition import Composition, positions_in
 from sksoil.raster._bands import model_bands
 from sksoil.raster._class_maps import SUMMARIES
 from sksoil.raster._polygon_cells import UNIT, PolygonCells

@@ -12,19 +12,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sksoil._core.coordinates import Coordinates, Coords, find_coordinates, read_crs
+from sksoil._core.coordinates import Coordinates, Coords, find_coordinates
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, as_frame, has_names, read_table
-from sksoil._io.grid import describe_crs, reproject
+from sksoil._io.grid import crs_of, describe_crs, reproject
 from sksoil._io.sources import Rasters, with_classes
-from sksoil._io.stack import Stack, finest_grid, open_stack
+from sksoil._io.stack import MissingCovariatesWarning, Stack, finest_grid, open_stack
 
 # While a tile is mapped, a model's RasterSampler reads the rasters of that map, not its own.
 mapped_stack: ContextVar[Stack | None] = ContextVar("mapped_stack", default=None)
-
-
-class MissingCovariatesWarning(UserWarning):
-    """Some points have no value in some layers."""
 
 
 def extract(
@@ -78,15 +74,6 @@ def coordinate_names(stack: Stack) -> tuple[str, str]:
             f"The layer name {listing(clashes)} is taken by a coordinate. Rename the layer."
         )
     return names
-
-
-def crs_of(coordinates: Coordinates, raster_crs: Any) -> Any:
-    """Return the CRS of coordinates that are to meet rasters."""
-    if coordinates.crs is not None:
-        return coordinates.crs
-    if coordinates.geographic and raster_crs is not None and not raster_crs.is_geographic:
-        return read_crs(4326)
-    return raster_crs
 
 
 def read_at_points(

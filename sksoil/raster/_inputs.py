@@ -11,11 +11,11 @@ from sksoil._core.coordinates import Coordinates, given_pair, known_pairs, names
 from sksoil._core.models import SpatialMixin, nested, steps
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, find_column
-from sksoil._io.grid import Grid, reproject
+from sksoil._io.grid import Grid, crs_of, reproject
 from sksoil._io.jobs import Piece
 from sksoil._io.stack import Stack, Tile
 from sksoil.raster._classes import in_models_terms, known_classes
-from sksoil.raster._extract import RasterSampler, crs_of
+from sksoil.raster._extract import RasterSampler
 
 
 class ModelInputs:

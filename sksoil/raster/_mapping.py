@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from sksoil._core.coordinates import Coords
 from sksoil._io.grid import Grid
 from sksoil._io.jobs import Piece, Plan
+from sksoil._io.output import DEPTH_MARK
 from sksoil._io.sources import Rasters
 from sksoil._io.stack import Stack, Tile, Tiler, finest_grid, open_stack
 from sksoil._io.vectors import mask_reader
-from sksoil.raster._bands import DEPTH_MARK, Bands, applicability_bands, model_bands
+from sksoil.raster._bands import Bands, applicability_bands, model_bands
 from sksoil.raster._extract import mapped_stack
 from sksoil.raster._inputs import ModelInputs
 

@@ -11,11 +11,11 @@ from sksoil._core.coordinates import find_coordinates
 from sksoil._core.parallel import in_threads, progress
 from sksoil._core.tables import as_frame, find_column
 from sksoil._core.ties import scramble
-from sksoil._io.grid import Grid
+from sksoil._io.grid import Grid, crs_of
 from sksoil._io.stack import Stack, Tile, Tiler
 from sksoil._io.vectors import PolygonIndex, read_table_file
-from sksoil.classification._composition import Composition, positions_in, tidy_labels
-from sksoil.raster._extract import coordinate_names, crs_of
+from sksoil._legacy_maps.composition import Composition, positions_in, tidy_labels
+from sksoil.raster._extract import coordinate_names
 
 _POOL_CELLS = 200_000  # cells of all polygons together that the realisations draw from
 UNIT = "(polygon)"

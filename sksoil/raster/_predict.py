@@ -14,7 +14,7 @@ from sksoil._core.depths import middles
 from sksoil._core.parallel import thread_count
 from sksoil._core.parameters import check_number
 from sksoil._io.checkpoint import resuming
-from sksoil._io.jobs import finished_pieces, is_lazy, portable
+from sksoil._io.jobs import is_lazy, portable
 from sksoil._io.output import (
     lazy_dataset,
     output_file,
@@ -24,6 +24,7 @@ from sksoil._io.output import (
     write_class_files,
     write_depth_files,
 )
+from sksoil._io.running import finished_pieces
 from sksoil._io.sources import Rasters
 from sksoil._io.vectors import loaded_mask
 from sksoil.raster._class_maps import SUMMARIES

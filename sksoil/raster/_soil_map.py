@@ -8,7 +8,7 @@ from sksoil._core.geometry import row_ids
 from sksoil._core.parameters import listing
 from sksoil._core.tables import as_frame, find_column
 from sksoil._io.vectors import read_table_file
-from sksoil.classification._composition import is_wide, positions_in, tidy_labels
+from sksoil._legacy_maps.composition import is_wide, positions_in, tidy_labels
 
 
 def read_soil_map(polygons: Any, composition: Any, unit: str | None) -> tuple[Any, pd.DataFrame]:

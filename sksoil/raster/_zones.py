@@ -18,12 +18,11 @@ from sksoil._core.layout import locating_options
 from sksoil._core.models import final_step, last_step
 from sksoil._core.parallel import in_threads, progress
 from sksoil._core.parameters import check_number, listing
-from sksoil._core.tables import Table, as_frame, find_column
-from sksoil._io.grid import Grid, reproject
+from sksoil._core.tables import Table, as_frame
+from sksoil._io.grid import Grid, crs_of, reproject
 from sksoil._io.sources import Rasters
-from sksoil._io.vectors import PolygonIndex, read_polygons, read_table_file
+from sksoil._io.vectors import PolygonIndex, read_zones
 from sksoil.kriging import RegressionKriging
-from sksoil.raster._extract import crs_of
 from sksoil.raster._mapping import Mapping, OpenMap
 
 _NODES = 3000  # the cells that stand for a zone in its error
@@ -128,20 +127,6 @@ def regional_mean(
         bounds,
         polygons.area.to_numpy() / abs(grid.transform.determinant),
     )
-
-
-def read_zones(zones: Any, name: str | None) -> Any:
-    """Return a geometry per zone, indexed by its name."""
-    table = read_table_file(zones)
-    if name is not None:
-        column = find_column(table, name, "zones")
-        # Only valid shapes can be joined. The buffer drops the stray lines of a repair.
-        table = table.set_geometry(
-            table.geometry.make_valid().buffer(0).rename(table.geometry.name)
-        )
-        table = table.dissolve(column, sort=False, dropna=False)
-    polygons = read_polygons(table, keep_empty=True)
-    return polygons.set_axis(polygons.index.to_flat_index().rename(polygons.index.name or "zone"))
 
 
 def _windows_over(polygon: Any, grid: Grid) -> list[Window]:

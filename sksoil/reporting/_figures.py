@@ -14,10 +14,10 @@ from matplotlib.patches import Patch
 
 from sksoil import plot
 from sksoil._core.models import steps
+from sksoil._io.legends import class_colours
 from sksoil.kriging import empirical_variogram
 from sksoil.plot._axes import COLOURS, literal
 from sksoil.plot._validation import draw_distances
-from sksoil.raster._class_maps import class_colours
 from sksoil.reporting._study import OURS, Study
 
 _MOST_COVARIATES = 25

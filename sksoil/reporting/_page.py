@@ -19,13 +19,13 @@ from sksoil._core.models import steps
 from sksoil._core.tables import Table, as_frame, has_names, read_classes, read_target
 from sksoil._io.files import staging
 from sksoil._io.grid import Grid, describe_crs
+from sksoil._io.preview import read_preview
+from sksoil._io.row_notes import DROPPED
 from sksoil._io.sources import Rasters
-from sksoil.plot._map import read_preview
 from sksoil.raster import domain_points, predict_raster
 from sksoil.raster._mapping import Mapping
 from sksoil.reporting import _figures, _text
 from sksoil.reporting._study import Study
-from sksoil.survey._samples import DROPPED
 
 _PREVIEW_SIDE = 600
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "numba", "mapie", "rasterio")

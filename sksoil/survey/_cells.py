@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from sksoil._core.nodata import NODATA_CODES, SHORT_CODES
 from sksoil._core.parameters import listing
 
 BELOW_LIMIT = {"half": 0.5, "limit": 1.0, "zero": 0.0, "missing": np.nan}
@@ -23,8 +24,8 @@ def _number_pattern(decimal: str) -> str:
 
 def is_missing_code(numbers: np.ndarray) -> np.ndarray:
     """Find -999, -9999 and their kin, and -99 where nothing else is below -10."""
-    codes = np.isin(numbers, [-999, -999.9, -9999, -9999.9, -99999, -999999, -32768])
-    short = np.isin(numbers, [-99, -99.9])
+    codes = np.isin(numbers, NODATA_CODES)
+    short = np.isin(numbers, SHORT_CODES)
     return codes if (numbers[~codes & ~short] < -10).any() else codes | short
 
 

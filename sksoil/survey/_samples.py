@@ -12,11 +12,10 @@ from sksoil._core.coordinates import Coordinates, Coords, find_coordinates, know
 from sksoil._core.geometry import diagonal
 from sksoil._core.parameters import check_choice, listing
 from sksoil._core.tables import find_column
+from sksoil._io.row_notes import DROPPED, REPLICATE, summary
 from sksoil.survey._cells import BELOW_LIMIT
 from sksoil.survey._columns import Report, with_numbers
 from sksoil.survey._sheets import read_sheet
-
-DROPPED = "row dropped"
 
 
 class SampleWarning(UserWarning):
@@ -114,7 +113,7 @@ def read_samples(
         "the last taken as empty",
     )
     replicates = points[kept].duplicated(keep=False).reindex(table.index, fill_value=False)
-    report.add(replicates, None, "shares its location", "kept as a replicate")
+    report.add(replicates, None, "shares its location", REPLICATE)
     table = pd.DataFrame(
         table[kept].drop(columns=[c for c in table if table[c].dtype.name == "geometry"])
     )
@@ -128,17 +127,6 @@ def read_samples(
         message = f"{path.name}: {'; '.join(lines)}. return_report=True lists them all."
         warnings.warn(message, SampleWarning, stacklevel=2)
     return samples
-
-
-def summary(report: pd.DataFrame) -> list[str]:
-    """Say in a line per kind what a report holds, replicates aside."""
-    report = report[report["action"] != "kept as a replicate"]
-    return [
-        f"{problem}{column and f' in {column!r}'}, {action}: line {listing(rows['line'])}"
-        for (column, problem, action), rows in report.groupby(
-            ["column", "problem", "action"], sort=False
-        )
-    ]
 
 
 def _is_placeholder(points: pd.DataFrame, geographic: bool) -> pd.Series:

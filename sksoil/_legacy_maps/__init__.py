@@ -1,0 +1,1 @@
+"""Polygon soil maps, as the DSMART classifier and its raster job both read them."""
