@@ -12,9 +12,9 @@ from scipy.spatial import KDTree
 from sksoil._core.geometry import diagonal, first_rows, row_ids
 from sksoil._core.parallel import single_threaded_blas
 from sksoil._gp.covariance import Covariance
+from sksoil._gp.empirical import semivariances
 from sksoil._gp.sites import Block, Sites
 from sksoil._gp.variogram import Variogram, model_name
-from sksoil.kriging._empirical import semivariances
 
 METHODS = ("reml", "wls", "robust")
 # The (model, smoothness, handicap in deviance) that compete under a name. Soil varies at all
@@ -85,7 +85,9 @@ class _WeightedLeastSquares:
     def __init__(self, sites: Sites, estimator: str, directional: bool) -> None:
         self.sites = sites
         directions = [0, 45, 90, 135] if directional else None
-        table = semivariances(sites.points, sites.residuals, 15, None, directions, None, estimator)
+        table = semivariances(
+            sites.points, sites.residuals, directions=directions, estimator=estimator
+        )
         if len(table) < 3:
             raise ValueError(
                 f"The empirical variogram has {len(table)} distance classes with pairs, and a fit "

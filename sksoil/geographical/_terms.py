@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from sksoil._gp.smoothing import PenalisedFit, Products, factor, smooth
+from sksoil._gp.variogram import Variogram
 from sksoil.geographical._basis import Basis, correlations
-from sksoil.kriging import Variogram
 
 _PASSES = 3
 _LOG_PENALTIES = np.arange(-16, 5, 0.25)  # relative to the largest eigenvalue of a term

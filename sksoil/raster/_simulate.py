@@ -11,10 +11,10 @@ from sksoil._core.coordinates import Coords
 from sksoil._core.depths import middles
 from sksoil._core.models import last_step
 from sksoil._core.parallel import thread_count
+from sksoil._gp.simulation import check_simulation_size
 from sksoil._io.jobs import Piece
 from sksoil._io.output import output_file, to_dataset, to_geotiff
 from sksoil._io.sources import Rasters
-from sksoil.kriging._simulation import check_simulation_size
 from sksoil.raster._mapping import Mapping
 
 
