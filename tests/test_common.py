@@ -63,7 +63,13 @@ ARGUMENTS = {
     ],
 }
 NEEDS = {"CNNRegressor": "torch", "TabPFNRegressor": "tabpfn"}
+WEIGHTS_ARE_NOT_REPEATS = {
+    "check_sample_weight_equivalence_on_dense_data": "A weight divides the nugget, whereas "
+    "repeated rows are replicates, which tell the variogram that there is no noise."
+}
 EXPECTED_FAILURES = {
+    "OrdinaryKriging": WEIGHTS_ARE_NOT_REPEATS,
+    "UniversalKriging": WEIGHTS_ARE_NOT_REPEATS,
     "DSMARTClassifier": {
         "check_classifiers_classes": "classes_ holds the composition's classes too, not only y's.",
         "check_dtype_object": "The check spoils the id column, and expects an error about numbers.",

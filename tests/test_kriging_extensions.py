@@ -37,6 +37,34 @@ def test_equal_to_gstat(reference, kind, name, neighbours):
     assert_allclose(np.c_[mean, std**2], expected[["mean", "variance"]], rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("geographic", [False, True])
+@pytest.mark.parametrize("neighbours", [None, 30])
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_block_is_the_mean_of_its_points_on_a_curved_surface(degree, neighbours, geographic):
+    random = np.random.default_rng(0)
+    # Two clusters of 30, so that all points of a block have the same neighbours.
+    places = random.uniform(0, 1000, (60, 2)) + np.repeat([[0, 0], [9000, 4000]], 30, axis=0)
+    east, north = places.T / 300
+    y = east**2 - 2 * north**2 + 3 * east * north + random.normal(0, 0.3, 60)
+    centres = np.array([[500.0, 400], [9400, 4600]])
+    offsets = np.array([[-100, -150], [300, 200], [50, -20]])  # not centred, and tilted
+
+    def table(metres, steps=(0, 0)):
+        if not geographic:
+            return pd.DataFrame(metres + steps, columns=["x", "y"])
+        sphere = pyproj.Geod(a=6371008.8, f=0)
+        lon, lat = (metres / 1e5 + [10, 60]).T
+        bearing, length = np.degrees(np.arctan2(*steps)), np.hypot(*steps)
+        lon, lat, _ = sphere.fwd(lon, lat, np.full(len(lon), bearing), np.full(len(lon), length))
+        return pd.DataFrame({"lon": lon, "lat": lat})
+
+    model = UniversalKriging(Variogram("Exp", 1, 300, 0.1), degree=degree, n_neighbors=neighbours)
+    model.fit(table(places), y)
+    expected = np.mean([model.predict(table(centres, steps)) for steps in offsets], axis=0)
+    model.set_params(block=offsets).fit(table(places), y)
+    assert_allclose(model.predict(table(centres)), expected, atol=1e-4)
+
+
 def test_a_block_in_degrees_is_in_metres(landscape):
     X, grid = landscape.X[["x", "y"]], landscape.grid[["x", "y"]][::50]
     projection = pyproj.Proj(proj="aeqd", lat_0=65, lon_0=180, R=6371008.8)

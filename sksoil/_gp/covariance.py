@@ -26,7 +26,7 @@ class Covariance:
         self.points = self.scaled(sites.points)
         values, noise = sites.observed(variogram.nugget, variogram.shared_nugget)
         self.data = np.ascontiguousarray(np.column_stack([sites.drift, values]))
-        self.scale = variogram.partial_sill or float(noise.max())
+        self.scale = variogram.partial_sill or variogram.nugget or float(noise.max())
         # Without a nugget, smooth models and shared locations make the matrix singular.
         rough = variogram.model in ("spherical", "exponential") and not sites.share_locations
         self.noise = np.maximum(noise / (self.scale or 1), 1e-12 if rough else 1e-8)

@@ -8,6 +8,7 @@ from scipy import linalg
 from scipy.spatial import KDTree
 
 from sksoil._core.geometry import compact_groups, first_rows, row_ids, unitless
+from sksoil._core.replicates import Replicates
 
 _JOINT_SITES = 400
 _FIRST_LEVEL = 200
@@ -27,6 +28,8 @@ class Block:
 class Sites:
     """The distinct combinations of location and drift, each with the mean of its samples.
 
+    A sample's noise variance is the nugget over its weight, plus its entry in `errors`.
+
     Attributes
     ----------
     points, drift, values : one row per site
@@ -39,37 +42,45 @@ class Sites:
         points: np.ndarray,
         drift: np.ndarray,
         values: np.ndarray,
-        errors: np.ndarray | None,
+        *,
+        errors: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
         has_depth: bool = False,
     ) -> None:
-        self.ids = row_ids(np.column_stack([points, drift]))
-        first = first_rows(self.ids)
-        self.points, self.drift = points[first], drift[first]
-        self.has_depth, self.places = has_depth, self.points[:, : points.shape[1] - has_depth]
-        self.counts = np.bincount(self.ids)
-        self.values = np.bincount(self.ids, values) / self.counts
-        self.share_locations = row_ids(self.points).max() + 1 < len(first)
+        self.replicates = replicates = Replicates(points, drift)
         self.sample_values = values
+        self.sample_weights = weights = np.ones(len(values)) if weights is None else weights
         self.errors = errors if errors is not None and errors.any() else None
-        self.replicate_freedom = len(values) - len(first)
-        squares = np.sum((values - self.values[self.ids]) ** 2)
+        self.points, self.drift = points[replicates.first], drift[replicates.first]
+        self.values = self.mean(values)
+        self.weights = replicates.sum(weights)
+        self.has_depth = has_depth
+        self.places = self.points[:, :-1] if has_depth else self.points
+        self.share_locations = row_ids(self.points).max() + 1 < len(replicates)
+        self.replicate_freedom = len(values) - len(replicates)
+        squares = np.sum(weights * (values - self.values[replicates.ids]) ** 2)
         if self.errors is not None:
-            squares = max(squares - self.errors @ (1 - 1 / self.counts[self.ids]), 0)
+            leverages = weights / self.weights[replicates.ids]
+            squares = max(squares - (weights * self.errors) @ (1 - leverages), 0)
         self.replicate_variance = squares / max(self.replicate_freedom, 1)
 
     def __len__(self) -> int:
         return len(self.values)
 
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Return each site's weighted mean, from one value per sample."""
+        return self.replicates.mean(values, self.sample_weights)
+
     def observed(self, nugget: float, shared_nugget: float) -> tuple[np.ndarray, np.ndarray]:
         """Return each site's precision-weighted mean, and the noise variance of that mean."""
         own = nugget - shared_nugget
+        shared = shared_nugget * (self.replicates.counts / self.weights)
         if self.errors is None:
-            return self.values, shared_nugget + own / self.counts
-        precision = 1 / np.maximum(own + self.errors, 1e-14 * self.errors.max())
-        total = np.bincount(self.ids, precision)
-        return np.bincount(
-            self.ids, precision * self.sample_values
-        ) / total, shared_nugget + 1 / total
+            return self.values, shared + own / self.weights
+        variances = own / self.sample_weights + self.errors
+        precisions = 1 / np.maximum(variances, 1e-14 * self.errors.max())
+        means = self.replicates.mean(self.sample_values, precisions)
+        return means, shared + 1 / self.replicates.sum(precisions)
 
     @cached_property
     def residuals(self) -> np.ndarray:

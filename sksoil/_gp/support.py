@@ -41,6 +41,14 @@ class Support:
             f"got {block!r}."
         )
 
+    def moments(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean (n, 2) and the covariance of the local east and north over each block."""
+        tangents = self.frame.tangents(centres[:, : len(self.frame.origin)])[..., :2]
+        shift = np.average(self.offsets, axis=0, weights=self.weights)
+        around = self.offsets - shift
+        spread = (self.weights * around.T) @ around / self.weights.sum()
+        return centres[:, :2] + shift @ tangents, tangents.swapaxes(1, 2) @ spread @ tangents
+
     def nodes(self, centres: np.ndarray) -> np.ndarray:
         """Return the points of each block, shape (n_blocks, n_nodes, n_axes). A depth stays."""
         n_axes = len(self.frame.origin)

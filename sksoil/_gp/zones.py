@@ -24,7 +24,7 @@ class ZoneError:
         self.trend_centre = None
         if trend is not None:
             self.trend_centre = trend.mean()
-            column = np.bincount(sites.ids, trend) / sites.counts - self.trend_centre
+            column = sites.mean(trend) - self.trend_centre
             covariance.data = np.insert(covariance.data, -1, column, axis=1)
         products = blockwise_products(sites, covariance)
         products += 1e-12 * np.diag(products.diagonal() + 1e-200)

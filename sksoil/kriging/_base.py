@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,17 @@ from sksoil._core.geometry import LocalFrame
 from sksoil._core.models import SpatialMixin
 from sksoil._core.parallel import single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number
-from sksoil._core.tables import Table, as_numbers, find_column, read_target, refuse_missing
+from sksoil._core.tables import (
+    Table,
+    as_frame,
+    as_numbers,
+    find_column,
+    read_labels,
+    read_target,
+    read_weights,
+    refuse_missing,
+    take_rows,
+)
 from sksoil._gp.covariance import Covariance
 from sksoil._gp.fitting import METHODS, fit_variogram
 from sksoil._gp.sites import Sites
@@ -51,6 +62,18 @@ def read_error_variance(error_variance: ArrayLike | None, n_rows: int) -> np.nda
     return np.broadcast_to(errors, n_rows)
 
 
+@dataclass(frozen=True)
+class Samples:
+    """The `rows` of X that have a weight. The `weights` average 1, or are None if all are equal."""
+
+    rows: np.ndarray
+    points: np.ndarray
+    drift: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray | None
+    weights: np.ndarray | None
+
+
 class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
     """The kinds of kriging differ only in their drift: the columns whose mix is the mean."""
 
@@ -79,7 +102,13 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         self.crs = crs
         self.n_jobs = n_jobs
 
-    def fit(self, X: Table, y: ArrayLike, error_variance: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        error_variance: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Fit the variogram, unless it is fixed, and prepare the kriging equations.
 
         Parameters
@@ -89,28 +118,56 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         error_variance : float or array-like of shape (n,), optional
             Each sample's known measurement-error variance, on top of the nugget. It lowers that
             sample's weight, and is not part of the predicted deviation.
+        sample_weight : array-like of shape (n,), optional
+            A row of weight 0 is left out. The other weights are scaled to a mean of 1, and each
+            divides its sample's nugget.
         """
-        points, drift, values = self._read_fit(X, y)
-        errors = read_error_variance(error_variance, len(values))
-        self.sites_ = sites = Sites(points, drift, values, errors, self.depth is not None)
+        samples = self._read_fit(X, y, error_variance, sample_weight)
+        self.sites_ = sites = self._sites(samples)
         self._check_size(len(sites))
         self.variogram_ = self._variogram_of(sites)
         self.has_spatial_structure_ = self.variogram_.partial_sill > 0
         self.solver_ = self._solver(sites, Covariance(sites, self.variogram_))
-        self.residuals_ = values - drift @ self.solver_.coefficients
+        self.residuals_ = samples.values - samples.drift @ self.solver_.coefficients
         return self
 
-    def _read_fit(self, X: Table, y: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _read_fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        error_variance: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Samples:
         check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True, also=("auto", None))
         check_choice("fit_method", self.fit_method, METHODS)
         check_choice("anisotropy", self.anisotropy, (False, True, "auto"))
+        rows = np.arange(len(as_frame(X)))
+        errors = read_error_variance(error_variance, len(rows))
+        weights = read_weights(sample_weight, len(rows))
+        if weights is not None:
+            y = read_labels(y, len(rows))
+            rows = rows[weights > 0]
+            X, y, weights = take_rows(X, rows), y[rows], weights[rows]
+            errors = None if errors is None else errors[rows]
+            weights = weights / weights.mean() if np.ptp(weights) else None
         frame, locations = self._read_samples(X)
         values = read_target(y, len(frame))
         self.local_frame_ = LocalFrame.around(locations)
         self.support_ = None if self.block is None else Support.of(self.block, self.local_frame_)
         points = self._points(frame, locations)
-        self._fit_drift(frame, points, values)
-        return points, self._drift(frame, points), values - self._known_mean()
+        self._fit_drift(frame, points, np.average(values, weights=weights))
+        drift = self._drift(frame, points, block=None)
+        return Samples(rows, points, drift, values - self._known_mean(), errors, weights)
+
+    def _sites(self, samples: Samples) -> Sites:
+        return Sites(
+            samples.points,
+            samples.drift,
+            samples.values,
+            errors=samples.errors,
+            weights=samples.weights,
+            has_depth=self.depth is not None,
+        )
 
     def _points(self, frame: pd.DataFrame, locations: np.ndarray) -> np.ndarray:
         if self.depth is None:
@@ -127,7 +184,8 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
     def _read_points(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """Return the points and the drift of rows to predict."""
         frame, locations = self._read_targets(X)
-        return (points := self._points(frame, locations)), self._drift(frame, points)
+        points = self._points(frame, locations)
+        return points, self._drift(frame, points, self.support_)
 
     def _check_size(self, n_sites: int) -> None:
         if self.n_neighbors == "auto":
@@ -173,14 +231,20 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
             return LocalSolver(sites, covariance, self.n_neighbors_, local_drift=not automatic)
 
     def _slope_on(
-        self, X: Table, y: ArrayLike, trend: np.ndarray, errors: np.ndarray | None
+        self,
+        X: Table,
+        y: ArrayLike,
+        trend: np.ndarray,
+        error_variance: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> tuple[float, Variogram | None]:
         """Return the GLS slope of y on a trend, and the variogram around it."""
-        points, drift, values = self._read_fit(X, y)
+        samples = self._read_fit(X, y, error_variance, sample_weight)
+        drift, trend = samples.drift, trend[samples.rows]
         own = trend - drift @ np.linalg.lstsq(drift, trend)[0]
-        if np.abs(own).max() <= 1e-9 * np.abs(trend).max() or len(values) < drift.shape[1] + 4:
+        if np.abs(own).max() <= 1e-9 * np.abs(trend).max() or len(trend) < drift.shape[1] + 4:
             return 0.0, None
-        sites = Sites(points, np.column_stack([drift, own]), values, errors, self.depth is not None)
+        sites = self._sites(replace(samples, drift=np.column_stack([drift, own])))
         variogram = self._variogram_of(sites)
         with single_threaded_blas():
             products = blockwise_products(sites, Covariance(sites, variogram))
@@ -198,10 +262,11 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         error = ZoneError(self.sites_, self.solver_.covariance, trend)
         return lambda X, weights, trend=None: error(*self._read_points(X), trend, weights)
 
-    def _fit_drift(self, frame: pd.DataFrame, points: np.ndarray, values: np.ndarray) -> None:
+    def _fit_drift(self, frame: pd.DataFrame, points: np.ndarray, average: float) -> None:
         """Learn what `_drift` and `_known_mean` need."""
 
-    def _drift(self, frame: pd.DataFrame, points: np.ndarray) -> np.ndarray:
+    def _drift(self, frame: pd.DataFrame, points: np.ndarray, block: Support | None) -> np.ndarray:
+        """Return the drift at some points, or its mean over the `block` around each."""
         return np.ones((len(points), 1))
 
     def _known_mean(self) -> float:

@@ -13,6 +13,7 @@ from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, as_frame, as_numbers, find_column, has_names
 from sksoil._gp.sites import Sites
 from sksoil._gp.solvers import Solver
+from sksoil._gp.support import Support
 from sksoil.kriging._base import BaseKriging
 from sksoil.kriging._coregionalization import (
     Coregionalization,
@@ -90,7 +91,8 @@ class CoKriging(BaseKriging):
 
     def fit(self, X: Table, y: ArrayLike) -> Self:  # type: ignore[override]
         """Fit the coregionalisation, unless it is fixed, and prepare the equations."""
-        points, _, values = self._read_fit(X, y)
+        samples = self._read_fit(X, y)
+        points, values = samples.points, samples.values
         other_points, others = self._read_secondary()
         apart = np.linalg.norm(other_points.mean(axis=0))
         if isinstance(self.variogram, str) and apart > 2 * (
@@ -101,7 +103,7 @@ class CoKriging(BaseKriging):
                 "CRS, east first."
             )
         drift = np.eye(2).repeat([len(values), len(others)], axis=0)
-        merged = Sites(np.vstack([points, other_points]), drift, np.r_[values, others], None)
+        merged = Sites(np.vstack([points, other_points]), drift, np.r_[values, others])
         self._check_size(len(merged))
         model, self.has_spatial_structure_ = self.variogram, True
         if isinstance(model, str):
@@ -110,7 +112,7 @@ class CoKriging(BaseKriging):
                     f"A fit needs 3 locations of each variable; got {len(values)} sample(s) and "
                     f"{len(others)} secondary ones."
                 )
-            unique = Sites(merged.points, merged.drift, merged.values, None)
+            unique = Sites(merged.points, merged.drift, merged.values)
             model = min(
                 candidate_models(unique, model), key=lambda m: self._held_out_error(unique, m)
             )
@@ -130,7 +132,7 @@ class CoKriging(BaseKriging):
         strength = np.copysign(max(abs(model.correlation), _WEAKEST_CORRELATION), model.correlation)
         factors = np.array([1, np.sqrt(first / second) / strength])
         values = sites.values * (sites.drift @ factors)
-        sites = Sites(sites.points[rows], sites.drift[rows], values[rows], None)
+        sites = Sites(sites.points[rows], sites.drift[rows], values[rows])
         covariance = JointCovariance(sites, model.rescaled(factors))
         covariance.sills[0, 1] = covariance.sills[1, 0] = 1
         return sites, self._solver(sites, covariance)
@@ -171,5 +173,5 @@ class CoKriging(BaseKriging):
             raise ValueError(f"The column {name!r} of secondary must hold numbers that vary.")
         return self.local_frame_(theirs.locate(frame[known])), values[known]
 
-    def _drift(self, frame: pd.DataFrame, points: np.ndarray) -> np.ndarray:
+    def _drift(self, frame: pd.DataFrame, points: np.ndarray, block: Support | None) -> np.ndarray:
         return np.tile([1.0, 0.0], (len(points), 1))

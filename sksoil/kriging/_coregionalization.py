@@ -103,7 +103,7 @@ def candidate_models(sites: Sites, name: str) -> list[Coregionalization]:
     One structure cannot suit two variables of different smoothness, so any of them may be best.
     """
     marks = [sites.drift[:, variable] == 1 for variable in (0, 1)]
-    alone = [Sites(sites.points[m], np.ones((m.sum(), 1)), sites.values[m], None) for m in marks]
+    alone = [Sites(sites.points[m], np.ones((m.sum(), 1)), sites.values[m]) for m in marks]
     deviations, shapes = np.array([own.values.std() or 1 for own in alone]), []
     for variable in alone:
         shape = fit_variogram(variable, name, "reml", False)
@@ -125,7 +125,7 @@ def candidate_models(sites: Sites, name: str) -> list[Coregionalization]:
 
 def _fit_jointly(sites: Sites, shape: Variogram, deviations: np.ndarray) -> Coregionalization:
     """Fit by REML. Every matrix that the search can reach is valid."""
-    unit = Sites(sites.points, sites.drift, sites.values / (sites.drift @ deviations), None)
+    unit = Sites(sites.points, sites.drift, sites.values / (sites.drift @ deviations))
     likelihood = RestrictedLikelihood(unit)
 
     def score(x: np.ndarray) -> tuple[float, Coregionalization]:

@@ -8,6 +8,7 @@ import pandas as pd
 from sksoil._core.coordinates import Coords
 from sksoil._core.design import LinearDesign
 from sksoil._core.parameters import check_number
+from sksoil._gp.support import Support
 from sksoil._gp.variogram import Variogram
 from sksoil.kriging._base import BaseKriging
 from sksoil.kriging._simulation import SimulationMixin
@@ -52,7 +53,8 @@ class OrdinaryKriging(SimulationMixin, BaseKriging):
     n_neighbors_ : int or None
         The neighbourhood in use.
     residuals_ : ndarray of shape (n,)
-        The samples less the fitted mean: what `variogram_` describes.
+        The samples less the fitted mean: what `variogram_` describes. Those of weight 0 are
+        left out.
 
     Examples
     --------
@@ -72,7 +74,7 @@ class SimpleKriging(SimulationMixin, BaseKriging):
     Parameters
     ----------
     mean : float, optional
-        By default the mean of the samples, taken as exact.
+        By default the weighted mean of the samples, taken as exact.
 
     Attributes
     ----------
@@ -108,11 +110,11 @@ class SimpleKriging(SimulationMixin, BaseKriging):
         )
         self.mean = mean
 
-    def _fit_drift(self, frame: pd.DataFrame, points: np.ndarray, values: np.ndarray) -> None:
+    def _fit_drift(self, frame: pd.DataFrame, points: np.ndarray, average: float) -> None:
         check_number("mean", self.mean, also=[None])
-        self.mean_ = float(values.mean() if self.mean is None else self.mean)
+        self.mean_ = float(average if self.mean is None else self.mean)
 
-    def _drift(self, frame: pd.DataFrame, points: np.ndarray) -> np.ndarray:
+    def _drift(self, frame: pd.DataFrame, points: np.ndarray, block: Support | None) -> np.ndarray:
         return np.empty((len(points), 0))
 
     def _known_mean(self) -> float:
@@ -174,21 +176,26 @@ class UniversalKriging(SimulationMixin, BaseKriging):
         design = self.design_
         return pd.Series(design.to_original_units @ self.solver_.coefficients, design.names)
 
-    def _fit_drift(self, frame: pd.DataFrame, points: np.ndarray, values: np.ndarray) -> None:
+    def _fit_drift(self, frame: pd.DataFrame, points: np.ndarray, average: float) -> None:
         check_number("degree", self.degree, at_least=0, at_most=2, integer=True)
-        self.design_ = LinearDesign(self._terms(frame, points))
+        self.design_ = LinearDesign(self._terms(frame, points, block=None))
         self.encoding_ = self.design_.encoding
 
-    def _drift(self, frame: pd.DataFrame, points: np.ndarray) -> np.ndarray:
-        return self.design_.matrix(self._terms(frame, points))
+    def _drift(self, frame: pd.DataFrame, points: np.ndarray, block: Support | None) -> np.ndarray:
+        return self.design_.matrix(self._terms(frame, points, block))
 
-    def _terms(self, frame: pd.DataFrame, points: np.ndarray) -> pd.DataFrame:
-        terms = self.coordinates_.covariates(frame)
-        east, north = points[:, 0], points[:, 1]
-        if self.degree >= 1:
-            terms = terms.assign(**{"(east)": east, "(north)": north})
+    def _terms(
+        self, frame: pd.DataFrame, points: np.ndarray, block: Support | None
+    ) -> pd.DataFrame:
+        """Return the covariates, and the surface's terms as their means over each block."""
+        covariates = self.coordinates_.covariates(frame)
+        if not self.degree:
+            return covariates
+        means, spread = (points, np.zeros((1, 2, 2))) if block is None else block.moments(points)
+        east, north = means[:, 0], means[:, 1]
+        surface = {"(east)": east, "(north)": north}
         if self.degree == 2:
-            terms = terms.assign(
-                **{"(east^2)": east**2, "(north^2)": north**2, "(east*north)": east * north}
-            )
-        return terms
+            surface["(east^2)"] = east**2 + spread[:, 0, 0]
+            surface["(north^2)"] = north**2 + spread[:, 1, 1]
+            surface["(east*north)"] = east * north + spread[:, 0, 1]
+        return covariates.assign(**surface)
