@@ -95,6 +95,18 @@ def test_pykrige_fits_its_own_variogram(reference):
     assert_allclose(model.variogram_.range * 3, peer.variogram_model_parameters[1], rtol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["ordinary", "universal"])
+def test_pykrige_gives_a_sane_map_where_it_fits_a_gaussian_model_without_a_nugget(method):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.uniform(0, 1000, (600, 3)), columns=["x", "y", "a"])
+    truth = np.sin(X["x"] / 200) + np.cos(X["y"] / 300) / 2
+    y = truth + random.normal(0, 0.05, 600)
+    with pytest.warns(UserWarning, match="without a nugget"):
+        model = PyKrigeRegressor("gaussian", method=method).fit(X[:100], y[:100])
+    assert_allclose(model.predict(X[100:]), truth[100:], atol=0.25)
+    assert model.variogram_.nugget == pytest.approx(0.05**2, rel=0.5)
+
+
 def plain_kriging(samples, y, drift, target, target_drift, variogram, errors=0):
     """Solve the bordered system for one target, with every row as its own sample."""
     covariance = lambda a, b: variogram.partial_sill * np.exp(-cdist(a, b) / variogram.range)  # noqa: E731

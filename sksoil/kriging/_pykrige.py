@@ -1,5 +1,7 @@
 """PyKrige's own kriging, behind sksoil's contract."""
 
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +18,16 @@ from sksoil._core.models import SpatialMixin
 from sksoil._core.optional import require
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import check_choice, check_number
+from sksoil._core.replicates import Replicates
 from sksoil._core.tables import Table, read_target
+from sksoil._gp.fitting import fit_variogram
+from sksoil._gp.sites import Sites
 from sksoil._gp.variogram import Variogram
 
 _BOUNDED_MODELS = ("spherical", "exponential", "gaussian")
 _MODELS = (*_BOUNDED_MODELS, "linear", "power", "hole-effect")
 MAX_SITES = 10_000
+_LEAST_GAUSSIAN_NUGGET = 1e-3  # of the sill
 
 
 class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
@@ -35,6 +41,8 @@ class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimato
     variogram : str or Variogram, default="spherical"
         The name of a PyKrige model, for PyKrige to fit: "spherical", "exponential", "gaussian",
         "linear", "power" or "hole-effect". A :class:`Variogram` is converted and used as it is.
+        A Gaussian model without a nugget swings wildly between samples, so if PyKrige fits one,
+        it is refitted by restricted maximum likelihood, with a warning.
     method : {"ordinary", "universal"}, default="ordinary"
         Universal kriging takes the covariates as external drift.
     n_neighbors : int, optional
@@ -78,7 +86,6 @@ class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimato
 
     def fit(self, X: Table, y: ArrayLike) -> Self:
         """Hand the samples to PyKrige."""
-        pykrige = require("pykrige", "pykrige")
         check_choice("method", self.method, ("ordinary", "universal"))
         check_number("n_neighbors", self.n_neighbors, at_least=2, integer=True, also=[None])
         universal = self.method == "universal"
@@ -93,22 +100,13 @@ class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimato
         self.design_ = LinearDesign(covariates if universal else covariates.iloc[:, :0])
         self.encoding_ = self.design_.encoding
 
-        n_axes = locations.shape[1]
-        table = pd.DataFrame(np.column_stack([self._columns(frame, locations), values]))
-        sites = table.groupby(list(range(n_axes)), sort=False, as_index=False).mean().to_numpy().T
-        if not 3 <= sites.shape[1] <= MAX_SITES:
-            raise ValueError(
-                f"PyKrige takes 3 to {MAX_SITES:,} locations; got {sites.shape[1]:,} sample(s). "
-                "OrdinaryKriging takes any number."
-            )
-        options = self._variogram_options(n_axes, constant=not np.ptp(sites[-1]))
-        if len(sites) > n_axes + 1:
-            options |= {"drift_terms": ["specified"], "specified_drift": list(sites[n_axes:-1])}
-        name = f"{self.method.title()}Kriging{'3D' if n_axes == 3 else ''}"
-        self.model_ = getattr(pykrige, name)(
-            *sites[:n_axes], sites[-1], exact_values=False, **options
-        )
+        sites = self._sites(frame, locations, values)
+        self.model_ = self._library_model(sites, self.variogram)
         self.variogram_ = self._fitted_variogram()
+        if self.variogram == "gaussian" and self.variogram_ is not None:
+            least = _LEAST_GAUSSIAN_NUGGET * self.variogram_.sill
+            if self.variogram_.nugget < least:
+                self._refit_gaussian(sites, replace(self.variogram_, nugget=least))
         drift = self.design_.matrix(frame)
         self.residuals_ = values - drift @ np.linalg.lstsq(drift, values)[0]
         return self
@@ -117,17 +115,51 @@ class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimato
         """Return the local coordinates, then the drift."""
         return np.column_stack([self.local_frame_(locations), self.design_.matrix(frame)[:, 1:]])
 
-    def _variogram_options(self, n_axes: int, constant: bool) -> dict[str, Any]:
-        if isinstance(self.variogram, Variogram):
-            options = self.variogram.to_pykrige()
-            if n_axes == 3:
+    def _sites(self, frame: pd.DataFrame, locations: np.ndarray, values: np.ndarray) -> Sites:
+        """Average the target and the drift at each location."""
+        points = self.local_frame_(locations)
+        places = Replicates(points)
+        if not 3 <= len(places) <= MAX_SITES:
+            raise ValueError(
+                f"PyKrige takes 3 to {MAX_SITES:,} locations; got {len(places):,} sample(s). "
+                "OrdinaryKriging takes any number."
+            )
+        drift = np.column_stack([places.mean(column) for column in self.design_.matrix(frame).T])
+        return Sites(points[places.first], drift, places.mean(values))
+
+    def _library_model(self, sites: Sites, variogram: Variogram | str) -> Any:
+        on_sphere = sites.points.shape[1] == 3
+        if isinstance(variogram, Variogram):
+            options = variogram.to_pykrige()
+            if on_sphere:
                 options["anisotropy_scaling_y"] = options.pop("anisotropy_scaling")
                 options["anisotropy_angle_z"] = options.pop("anisotropy_angle")
-            return options
-        check_choice("variogram", self.variogram, _MODELS)
-        if constant:
-            raise ValueError("PyKrige cannot fit a variogram to a constant y. Use OrdinaryKriging.")
-        return {"variogram_model": self.variogram, "nlags": self.n_lags, "weight": self.weight}
+        else:
+            check_choice("variogram", variogram, _MODELS)
+            if np.ptp(sites.values) <= 1e-14 * np.abs(sites.values).max():
+                raise ValueError(
+                    "PyKrige cannot fit a variogram to a constant y. Use OrdinaryKriging."
+                )
+            options = {"variogram_model": variogram, "nlags": self.n_lags, "weight": self.weight}
+        if covariates := list(sites.drift.T[1:]):
+            options |= {"drift_terms": ["specified"], "specified_drift": covariates}
+        name = f"{self.method.title()}Kriging{'3D' if on_sphere else ''}"
+        kriging = getattr(require("pykrige", "pykrige"), name)
+        return kriging(*sites.points.T, sites.values, exact_values=False, **options)
+
+    def _refit_gaussian(self, sites: Sites, fallback: Variogram) -> None:
+        """Replace PyKrige's fit by ours, or by `fallback` if the sites are too few for that."""
+        self.variogram_ = fallback
+        if len(sites) >= sites.drift.shape[1] + 3:
+            ours = fit_variogram(sites, "gaussian", "reml", anisotropy=False)
+            self.variogram_ = ours if ours.partial_sill else fallback
+        self.model_ = self._library_model(sites, self.variogram_)
+        warnings.warn(
+            "PyKrige fitted a Gaussian variogram without a nugget, whose map would swing wildly "
+            f"between the samples. {self.variogram_} is used instead. To choose for yourself, give "
+            "a Variogram or another model.",
+            stacklevel=3,
+        )
 
     def _fitted_variogram(self) -> Variogram | None:
         if isinstance(self.variogram, Variogram):
