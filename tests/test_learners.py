@@ -37,7 +37,8 @@ def mixed_table(n, seed, gaps=False):
 def test_cubist_equals_its_library(committees, neighbours, gaps):
     model = sksoil.CubistRegressor(committees, neighbours).fit(*mixed_table(300, 0, gaps))
     X, y = mixed_table(500, 1, gaps)
-    assert_allclose(model.predict(X), model.cubist_.predict(model.library_table(X)), rtol=1e-5)
+    theirs = model.cubist_.predict(model.library_table(X)) / model.target_factor_
+    assert_allclose(model.predict(X), theirs, rtol=1e-5)
     assert model.score(X, y) > 0.6
 
 
@@ -96,6 +97,12 @@ def test_gam_equals_pygam_and_shows_its_effects():
     assert (effect["lower"] < effect["upper"]).all()
     assert model.partial_effect("rock")["effect"].idxmax() == "loess, old"
     assert model.edf_["a:b, c"] < 2 < model.edf_["y"]
+
+
+def test_gam_needs_no_fit_by_pygam_to_predict(monkeypatch):
+    monkeypatch.setattr("pygam.LinearGAM.fit", lambda *_: pytest.fail("pyGAM solved it again"))
+    X, y = mixed_table(200, 0)
+    assert sksoil.GAMRegressor().fit(X, y).score(X, y) > 0.6
 
 
 def test_pcr_is_a_regression_on_the_landscapes_components(landscape):
@@ -260,9 +267,28 @@ def test_the_default_models_limits_hold_at_the_samples(meuse):
     assert picp(y, sksoil.SoilRegressor(random_state=0).fit(X, y).predict_interval(X)) > 0.9
 
 
-def test_cubist_takes_tiny_targets():
-    X, y = mixed_table(300, 0)
-    assert sksoil.CubistRegressor(3).fit(X, y * 1e-6).score(X, y * 1e-6) > 0.9
+@pytest.mark.parametrize("unit", [1e-8, 1e-4, 3.2808, 1e8])
+def test_cubist_gives_the_same_fit_in_any_unit(unit):
+    (X, y), (new, _) = mixed_table(300, 0, gaps=True), mixed_table(200, 1)
+    model = sksoil.CubistRegressor(3, 3)
+    expected = model.fit(X, y).predict(new)
+    assert_allclose(model.fit(X, y * unit).predict(new) / unit, expected, rtol=1e-5)
+    X["y"], new["y"] = (X["y"] + 273) * unit, (new["y"] + 273) * unit
+    assert_allclose(model.fit(X, y).predict(new), expected, rtol=1e-5)
+
+
+def test_cubist_writes_its_rules_in_the_users_units():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"bend": random.normal(0, 1e-4, 300), "year": random.integers(1990, 2020, 300)}
+    )
+    y = 500 + 2e5 * X["bend"] + 100 * (X["year"] > 1997)
+    model = sksoil.CubistRegressor(1).fit(X, y)
+    assert model.rules_["condition"].str.contains(r"year (?:<=|>) 1997\b(?!\.)").all()
+    for rule in model.rules_.itertuples():
+        rows = X.query(rule.condition)
+        assert len(rows) == pytest.approx(rule.n_samples, abs=1)
+        assert_allclose(rows.eval(rule.model), y[rows.index], atol=1)
 
 
 @pytest.mark.parametrize("learner", [sksoil.BRNNRegressor(random_state=0), sksoil.GAMRegressor()])

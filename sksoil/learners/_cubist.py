@@ -19,11 +19,18 @@ from sksoil.learners._rules import RuleSet, SimilarSamples
 _library_in_use = threading.Lock()  # its C code keeps its state in global variables
 
 
+def _spread(values: np.ndarray) -> float:
+    """Return the deviation, or the size of a constant."""
+    size = float(np.abs(values).max())
+    return float(values.std()) if np.ptp(values) > 1e-12 * size else size or 1.0
+
+
 class CubistRegressor(Learner):
     """Quinlan's Cubist, fitted by the cubist package and evaluated by a compiled kernel.
 
     Any column names and classes work, and a missing value counts as the mean or the commonest
-    class. It needs the extra `cubist`, whose licence is the GPL.
+    class. The fit is the same in any unit of a column or of the target. It needs the extra
+    `cubist`, whose licence is the GPL.
 
     Parameters
     ----------
@@ -48,7 +55,7 @@ class CubistRegressor(Learner):
         For each column, the share of samples whose rules use it in `conditions` and in `models`.
     cubist_ : cubist.Cubist
         The library's model. It takes the table that :meth:`library_table` returns, and predicts
-        y times `target_factor_`, which is 1 unless y is tiny.
+        y times `target_factor_`, which is 1 over the deviation of y.
     """
 
     _dated = ("cubist_",)  # it holds the time of the fit, which must not keep a map from resuming
@@ -77,10 +84,14 @@ class CubistRegressor(Learner):
         check_number("n_neighbors", self.n_neighbors, at_least=0, at_most=9, integer=True)
         check_number("extrapolation", self.extrapolation, at_least=0, at_most=1)
         frame, target = self._read_fit(X, y, at_least=2)
-        # In the library's single precision, a far origin such as a UTM northing's loses the spread.
-        values = pd.DataFrame(self.encoding_.coded(frame))
-        far = (values.mean().abs() > 1000 * values.std()) & (self._class_counts() == 0)
-        self.origins_ = values.median().where(far, 0).to_numpy()
+        # The library rounds in single precision and to fixed decimals, so it gets no units.
+        coded = self.encoding_.coded(frame)
+        self.origins_, self.scales_ = np.zeros(coded.shape[1]), np.ones(coded.shape[1])
+        for i in np.flatnonzero(self._class_counts() == 0):
+            known = coded[~np.isnan(coded[:, i]), i]
+            if len(known):
+                self.origins_[i], self.scales_[i] = np.median(known), _spread(known)
+        self.target_factor_ = 1 / _spread(target)  # no shift, because rules keep the target's sign
         self.cubist_ = cubist.Cubist(
             self.n_rules,
             n_committees=self.n_committees,
@@ -89,17 +100,13 @@ class CubistRegressor(Learner):
             extrapolation=float(self.extrapolation),
             random_state=0,
         )
-        # The library rounds its coefficients to a few decimals, which wipes out a tiny target.
-        self.target_factor_ = (
-            10.0 ** -np.floor(np.log10(target.std()))
-            if 0 < target.std() < 0.01 and np.ptp(target) > 1e-9 * np.abs(target).max()
-            else 1.0
-        )
         target = target * self.target_factor_
         with _library_in_use:
             self.cubist_.fit(self.library_table(X), target)
         self.rule_set_ = RuleSet(self.cubist_.model_, self._class_counts())
-        self.rules_ = self.rule_set_.table(self.encoding_, self.origins_, self.target_factor_)
+        self.rules_ = self.rule_set_.table(
+            self.encoding_, coded, self.origins_, self.scales_, self.target_factor_
+        )
         self.usage_ = self.rule_set_.usage(list(frame.columns))
         self.similar_ = None
         if self.n_neighbors:
@@ -116,12 +123,12 @@ class CubistRegressor(Learner):
         return np.where(counts > 1, counts, 0)
 
     def _coded(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.encoding_.coded(frame) - self.origins_
+        return (self.encoding_.coded(frame) - self.origins_) / self.scales_
 
     def library_table(self, X: Table) -> pd.DataFrame:
         """Return X with names that the library cannot misread: v0, v1, ... and c0, c1, ...
 
-        A column whose mean is over 1,000 deviations from zero is shifted by its median.
+        Each numeric column is shifted by its median, and divided by its deviation.
         """
         frame = self._read(X)
         table: dict[str, Any] = {}

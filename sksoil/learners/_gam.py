@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -68,8 +69,31 @@ class _Term:
         return found
 
 
+@dataclass
+class _LibraryModel:
+    """The same model as pyGAM's own object. Its slow fit is made on first use, and never stored."""
+
+    terms: list[_Term]
+    smoothing: np.ndarray
+    features: np.ndarray
+    target: np.ndarray
+
+    def __reduce__(self) -> tuple:
+        return _LibraryModel, (self.terms, self.smoothing, self.features, self.target)
+
+    @cached_property
+    def fitted(self) -> Any:
+        pygam = require("pygam", "gam")
+        terms = [term.for_pygam(pygam, i, self.smoothing[i]) for i, term in enumerate(self.terms)]
+        model = pygam.LinearGAM(pygam.terms.TermList(*terms), callbacks=[])
+        # Of a perfect fit, its statistics divide by zero, and it prints a complaint.
+        quiet = nullcontext() if self.target.any() else redirect_stdout(None)
+        with np.errstate(all="ignore"), quiet:
+            return model.fit(self.features, self.target)
+
+
 class GAMRegressor(GaussianMixin, Learner):
-    """A sum of one smooth effect per column, fitted by pyGAM. It needs the extra `gam`.
+    """A sum of one smooth effect per column, from pyGAM's terms. It needs the extra `gam`.
 
     A numeric column gets a penalised cubic spline, which continues as a line beyond the samples,
     and a class column a shrunken value per class. Each term has its own smoothing parameter, and
@@ -90,7 +114,8 @@ class GAMRegressor(GaussianMixin, Learner):
     Attributes
     ----------
     gam_ : pygam.LinearGAM
-        Fitted to the standardised target, with each column scaled from 0 to 1.
+        The same model, of the standardised target and each column scaled from 0 to 1. pyGAM
+        fits it when it is first read; predictions do not need it.
     edf_, smoothing_ : Series
         Each term's effective degrees of freedom, and its `lam`.
     noise_variance_ : float
@@ -138,17 +163,9 @@ class GAMRegressor(GaussianMixin, Learner):
                 fit = smooth(products, members, self.smoothing, None)
             else:
                 fit = PenalisedFit(products, members, np.full(len(names), np.log(self.smoothing)))
-            self.smoothing_ = pd.Series(np.exp(fit.logs), names)
-            terms = [
-                t.for_pygam(pygam, i, self.smoothing_.iloc[i]) for i, t in enumerate(self.terms_)
-            ]
-            # Of a perfect fit, its statistics divide by zero, and it prints a complaint.
-            with (
-                np.errstate(all="ignore"),
-                redirect_stdout(None) if not target.any() else nullcontext(),
-            ):
-                self.gam_ = pygam.LinearGAM(pygam.terms.TermList(*terms), callbacks=[])
-                self.gam_.fit(features, target)
+        self.coefficients_ = roots @ fit.coefficients
+        self.smoothing_ = pd.Series(np.exp(fit.logs), names)
+        self.library_model_ = _LibraryModel(self.terms_, np.exp(fit.logs), features, target)
         inverse = fit.inverse()
         squares, edf = fit.residuals(inverse)
         self.edf_ = pd.Series(edf @ members, names)
@@ -158,6 +175,11 @@ class GAMRegressor(GaussianMixin, Learner):
         self.covariance_ = self.noise_variance_ * roots @ inverse @ roots.T
         self.noise_variance_ += within
         return self
+
+    @property
+    def gam_(self) -> Any:
+        """The same model as a fitted `pygam.LinearGAM`."""
+        return self.library_model_.fitted
 
     def _terms(self, encoded: np.ndarray) -> list[_Term]:
         terms, n_values, start = [], {}, 0
@@ -199,7 +221,7 @@ class GAMRegressor(GaussianMixin, Learner):
 
     def _forecast(self, X: Table, spread: bool) -> Forecast:
         frame = self._read(X)
-        encoded, coefficients = self.encoding_.complete_matrix(frame), self.gam_.coef_
+        encoded, coefficients = self.encoding_.complete_matrix(frame), self.coefficients_
         variance = QuadraticForm(self.covariance_) if spread else None
 
         def solve(rows: slice) -> np.ndarray:
@@ -229,7 +251,7 @@ class GAMRegressor(GaussianMixin, Learner):
         encoded = np.zeros((len(values), term.columns.stop))
         encoded[:, term.columns] = values[:, None] if term.levels is None else np.eye(term.size)
         basis = term(encoded, np.eye(term.size)) - self.column_means_[span]
-        effect = self.target_scaling_.scale * basis @ self.gam_.coef_[span]
+        effect = self.target_scaling_.scale * basis @ self.coefficients_[span]
         margin = ndtri((1 + coverage) / 2) * np.sqrt(
             np.maximum(QuadraticForm(self.covariance_)(basis, span), 0)
         )

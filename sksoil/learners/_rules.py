@@ -17,6 +17,14 @@ def _fields(line: str) -> list[tuple[str, str]]:
     return re.findall(r'(\w+)="(.*?)"(?= |$)', line)
 
 
+def _as_sampled(cuts: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Move each cut onto the sampled value that it was, before single precision rounded it."""
+    for column, values in zip(cuts.T, samples.T, strict=True):
+        known, finite = np.unique(values[~np.isnan(values)]), np.isfinite(column)
+        column[finite] = known[np.searchsorted((known[:-1] + known[1:]) / 2, column[finite])]
+    return cuts
+
+
 class RuleSet:
     """The rules of all committees, laid out for `rules.apply_rules`."""
 
@@ -102,18 +110,29 @@ class RuleSet:
         shares = {kind: self.covers @ flags / self.covers.sum() for kind, flags in used.items()}
         return pd.DataFrame(shares, names)
 
-    def table(self, encoding: Encoding, origins: np.ndarray, factor: float) -> pd.DataFrame:
-        """Spell out each rule with the user's names."""
+    def table(
+        self,
+        encoding: Encoding,
+        samples: np.ndarray,
+        origins: np.ndarray,
+        scales: np.ndarray,
+        factor: float,
+    ) -> pd.DataFrame:
+        """Spell out each rule with the user's names, and in the units of the coded `samples`."""
+        lowest = _as_sampled(origins + scales * self.lowest, samples)
+        highest = _as_sampled(origins + scales * self.highest, samples)
         rows = []
-        for rule, slopes in enumerate(self.slopes / factor):
+        for rule, slopes in enumerate(self.slopes / np.r_[scales, 1] / factor):
             tests, model = [], f"{slopes[-1] - slopes[:-1] @ origins:.9g}"
             for i, (name, levels) in enumerate(encoding.levels.items()):
-                low, high = origins[i] + self.lowest[rule, i], origins[i] + self.highest[rule, i]
+                low, high = lowest[rule, i], highest[rule, i]
                 if levels is not None and np.isnan(low):
                     members = self.allowed[rule, self.first_class[i] :][: self.n_classes[i]]
                     tests.append(f"{name} in {levels.sampled[members].tolist()}")
-                tests += [f"{name} > {low:.7g}"] * bool(low > -np.inf)
-                tests += [f"{name} <= {high:.7g}"] * bool(high < np.inf)
+                if low > -np.inf:
+                    tests.append(f"{name} > {low:.9g}")
+                if high < np.inf:
+                    tests.append(f"{name} <= {high:.9g}")
                 if slopes[i]:
                     model += f" {'-' if slopes[i] < 0 else '+'} {abs(slopes[i]):.7g} * {name}"
             committee = np.searchsorted(self.committee_ends, rule, "right") + 1
