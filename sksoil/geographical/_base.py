@@ -85,9 +85,3 @@ class VaryingCoefficients(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstim
             coefficients=lambda: tables()[0].add_prefix("coefficient_"),
             standard_errors=lambda: tables()[1].add_prefix("standard_error_"),
         )
-
-
-def replicate_weights(points: np.ndarray, design: np.ndarray) -> np.ndarray:
-    """Weigh rows so that replicates count as one. They would pass for evidence of fine detail."""
-    ids = row_ids(np.column_stack([points, design]))
-    return 1 / np.bincount(ids)[ids]

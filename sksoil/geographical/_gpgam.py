@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from sksoil._core.coordinates import Coords
 from sksoil._core.parallel import by_chunk, in_threads, single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number, listing
+from sksoil._core.replicates import Replicates
 from sksoil._core.tables import Table
 from sksoil._gp.smoothing import PenalisedFit, Products
 from sksoil._gp.triangles import QuadraticForm
-from sksoil.geographical._base import VaryingCoefficients, replicate_weights
+from sksoil.geographical._base import VaryingCoefficients
 from sksoil.geographical._basis import COVARIANCES, Basis, choose_knots, shape
 from sksoil.geographical._terms import Term, TermProducts, process_terms, spline_term
 
@@ -148,7 +149,8 @@ class GeographicalGPGAM(VaryingCoefficients):
         knots, diameter = choose_knots(points, _AUTO_KNOTS)
         sizes = self._set_basis(knots, shape("exponential", diameter / 2, 1), interpolate=True)
         candidates = process_terms(self.basis_, sizes, self._shapes(diameter))
-        weights = replicate_weights(points, design)
+        # Counted in full, replicates would pass for evidence of fine detail.
+        weights = Replicates(points, design).shares
 
         def fit_from(origin: np.ndarray) -> _Candidate:
             products = self._products(points, design - origin, values, weights, sizes)

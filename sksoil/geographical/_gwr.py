@@ -12,9 +12,10 @@ from sksoil._core.coordinates import Coords
 from sksoil._core.geometry import compact_groups, diagonal
 from sksoil._core.parallel import in_threads, single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number
+from sksoil._core.replicates import Replicates
 from sksoil._core.tables import Table
 from sksoil._kernels.weighting import KERNELS, all_squared_distances, invert_each, weigh
-from sksoil.geographical._base import VaryingCoefficients, replicate_weights
+from sksoil.geographical._base import VaryingCoefficients
 
 MAX_COEFFICIENTS = 80
 _MAX_SCORED = 5000  # samples that the bandwidth and the noise are judged on
@@ -180,7 +181,7 @@ class GeographicallyWeightedRegressor(VaryingCoefficients):
         self.systems_ = _LocalSystems(points, design, residuals, self.kernel, self.adaptive)
         # With a given bandwidth every row counts in full, as in mgwr.
         automatic = isinstance(self.bandwidth, str)
-        shares = replicate_weights(points, design) if automatic else np.ones(len(values))
+        shares = Replicates(points, design).shares if automatic else np.ones(len(values))
         self.systems_.products *= shares[:, None]
         with single_threaded_blas():
             if automatic:

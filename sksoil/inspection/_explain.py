@@ -10,12 +10,13 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from sksoil._core.alignment import columns_like, crs_of
 from sksoil._core.coordinates import Coords
 from sksoil._core.forecast import forecast
 from sksoil._core.layout import locating_options
 from sksoil._core.optional import require
 from sksoil._core.parallel import progress
-from sksoil._core.parameters import check_number, listing
+from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table, as_frame
 from sksoil._trees.packing import fast_predict_proba
 from sksoil.inspection._players import pieced, players_of
@@ -74,11 +75,8 @@ def explain(
             "cells, as from extract(rasters, domain_points(rasters, 2000))."
         )
     others = frame if background is None else as_frame(background)
-    if absent := [name for name in frame if name not in others]:
-        raise ValueError(f"background needs the columns of X, but lacks {listing(absent)}.")
-    others = others[frame.columns].iloc[random.permutation(len(others))[:n_background]]
-    if getattr(frame, "crs", None) and getattr(others, "crs", None) and hasattr(others, "to_crs"):
-        others = others.to_crs(frame.crs)
+    others = others.iloc[random.permutation(len(others))[:n_background]]
+    others = columns_like(others, frame, crs_of(frame), "background")
     players = players_of(frame, locating_options([model], coords, None)[0], together)
     both = pd.concat([frame, others], ignore_index=True)
 

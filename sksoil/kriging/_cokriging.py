@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sksoil._core.coordinates import Coords, find_coordinates
+from sksoil._core.alignment import coordinates_like
+from sksoil._core.coordinates import Coords
 from sksoil._core.folds import deal, splits_of
 from sksoil._core.geometry import diagonal, row_ids
 from sksoil._core.parameters import listing
-from sksoil._core.tables import Table, as_frame, as_numbers, find_column, has_names
+from sksoil._core.tables import Table, as_frame, as_numbers, find_column
 from sksoil._gp.sites import Sites
 from sksoil._gp.solvers import Solver
 from sksoil._gp.support import Support
@@ -150,16 +151,8 @@ class CoKriging(BaseKriging):
         return total
 
     def _read_secondary(self) -> tuple[np.ndarray, np.ndarray]:
-        frame, ours = as_frame(self.secondary), self.coordinates_
-        alike = set(ours.columns) <= set(frame.columns) and len(ours.columns) == 2
-        alike = alike and not (ours.crs and hasattr(frame, "to_crs"))
-        coords: Any = ours.columns if alike else "auto" if has_names(frame) else (0, 1)
-        crs = ours.crs if alike or hasattr(frame, "to_crs") or not has_names(frame) else None
-        theirs = find_coordinates(frame, coords, crs, any_scale=True)
-        if theirs.geographic != ours.geographic:
-            raise ValueError(
-                "Of X and secondary, one is in degrees and the other is not. Use one CRS."
-            )
+        frame = as_frame(self.secondary)
+        theirs = coordinates_like(frame, self.coordinates_, "secondary")
         variables = theirs.covariates(frame)
         if self.column is None and variables.shape[1] != 1:
             raise ValueError(
@@ -169,7 +162,8 @@ class CoKriging(BaseKriging):
         name = variables.columns[0] if self.column is None else self.column
         column = frame[find_column(frame, name, "secondary")]
         values = as_numbers(column, f"The column {name!r}")
-        if column.dtype.name == "category" or len(set(values[known := np.isfinite(values)])) < 2:
+        known = np.isfinite(values)
+        if column.dtype.name == "category" or len(set(values[known])) < 2:
             raise ValueError(f"The column {name!r} of secondary must hold numbers that vary.")
         return self.local_frame_(theirs.locate(frame[known])), values[known]
 

@@ -7,12 +7,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from sksoil._core.coordinates import known_pairs, names_degrees, points_as_columns
+from sksoil._core.alignment import columns_like, crs_of
+from sksoil._core.coordinates import known_pairs, points_as_columns
 from sksoil._core.encoding import Encoding
-from sksoil._core.geometry import first_rows, row_ids
 from sksoil._core.layout import Layout
 from sksoil._core.models import EncodesClassesMixin
-from sksoil._core.parameters import listing
+from sksoil._core.replicates import Replicates
 from sksoil._core.tables import Table, as_frame, read_table, read_target
 
 
@@ -58,20 +58,9 @@ class Scaling:
         return self.centre + self.scale * values
 
 
-def landscape_rows(landscape: Table, like: pd.DataFrame) -> pd.DataFrame:
-    """Return the complete rows of a table of cells, with the columns of the samples."""
-    cells = as_frame(landscape)
-    if not set(like.columns) <= set(cells.columns):
-        cells = points_as_columns(cells)
-        ours, theirs = known_pairs(like.columns), known_pairs(cells.columns)
-        if len(ours) == len(theirs) == 1 and names_degrees(ours[0]) == names_degrees(theirs[0]):
-            cells = cells.rename(columns=dict(zip(theirs[0], ours[0], strict=True)))
-    if absent := [name for name in like.columns if name not in cells]:
-        raise ValueError(
-            f"landscape needs the columns of X, but lacks {listing(absent)}. Make it with "
-            "extract(rasters, domain_points(rasters, 20_000))."
-        )
-    cells = cells[list(like.columns)].dropna()
+def landscape_rows(landscape: Table, like: pd.DataFrame, X: Table) -> pd.DataFrame:
+    """Return the complete rows of a table of cells, with the columns `like` and the CRS of X."""
+    cells = columns_like(landscape, like, crs_of(X), "landscape").dropna()
     if len(cells) < 3:
         raise ValueError(f"landscape needs rows with a value in every column; got {len(cells)}.")
     return cells
@@ -87,6 +76,6 @@ def without_replicates(
     layout = (
         Layout.of(frame, "auto", None) if len(known_pairs(frame.columns)) == 1 else Layout(None)
     )
-    ids = row_ids(np.column_stack([layout.units(frame, None), values]))
-    means = np.bincount(ids, y) / np.bincount(ids)
-    return values[first_rows(ids)], means, float(np.mean((y - means[ids]) ** 2))
+    replicates = Replicates(layout.units(frame, None), values)
+    means = replicates.mean(y)
+    return values[replicates.first], means, float(np.mean((y - means[replicates.ids]) ** 2))

@@ -80,7 +80,7 @@ class DistilledRegressor(RegressorMixin, Wrapper):
         if self.landscape is None:
             cells = self._blends(frame, random)
         else:
-            cells = landscape_rows(self.landscape, frame)
+            cells = landscape_rows(self.landscape, frame, X)
             cells = cells.iloc[random.permutation(len(cells))[: self.n_cells]]
         cells = pd.concat([cells, frame], ignore_index=True)
         asked = cells if has_names(frame) else cells.to_numpy()

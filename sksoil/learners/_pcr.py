@@ -89,7 +89,7 @@ class StepwisePCR(GaussianMixin, Learner):
         frame, target = self._read_fit(X, y, at_least=3)
         values = cells = self.encoding_.complete_matrix(frame)
         if self.landscape is not None:
-            cells = self.encoding_.matrix(landscape_rows(self.landscape, frame), warn=False)
+            cells = self.encoding_.matrix(landscape_rows(self.landscape, frame, X), warn=False)
         self.scaling_ = Scaling.of(cells, self.encoding_)
         standard = self.scaling_(cells)
         variances, axes = (part[..., ::-1] for part in np.linalg.eigh(standard.T @ standard))

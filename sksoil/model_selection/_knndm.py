@@ -10,7 +10,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial import Delaunay, KDTree, QhullError
 from sklearn.model_selection import check_cv
 
-from sksoil._core.coordinates import Coords, coordinate_columns, find_coordinates, read_crs
+from sksoil._core.alignment import coordinates_like
+from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split, deal, splits_of
 from sksoil._core.geometry import LocalFrame, diagonal, first_rows, row_ids, square_ids
 from sksoil._core.parameters import check_number
@@ -118,24 +119,9 @@ class KNNDM(SpatialSplitter):
         return between, to_map
 
     def _domain(self, survey: Survey) -> np.ndarray:
-        frame, ours = as_frame(self.domain), survey.coordinates
-        frame, crs = frame.iloc[_thinned(np.arange(len(frame)))], None
-        if hasattr(frame, "to_crs") and frame.crs is not None and (ours.crs or ours.geographic):
-            frame = frame.to_crs(ours.crs or read_crs(4326))
-        if len(ours.columns) == 2 and set(ours.columns) <= set(frame.columns):
-            coords: Any = ours.columns
-            crs = ours.crs
-        elif frame.shape[1] == 2 and not coordinate_columns(frame, "auto"):
-            coords, crs = (0, 1), ours.crs or (4326 if ours.geographic else None)
-        else:
-            coords = "auto"
-        theirs = find_coordinates(frame, coords, crs, any_scale=True)
-        if theirs.geographic != ours.geographic:
-            raise ValueError(
-                "Of the samples and the domain, one is in degrees and the other is not. Give both "
-                "in one CRS, as with domain_points(..., crs=)."
-            )
-        return theirs.locate(frame)
+        frame = as_frame(self.domain)
+        frame = frame.iloc[_thinned(np.arange(len(frame)))]
+        return coordinates_like(frame, survey.coordinates, "the domain").locate(frame)
 
     def _clustered_folds(self, survey: Survey) -> Iterator[np.ndarray]:
         centres = survey.centres()[0]
