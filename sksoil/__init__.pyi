@@ -14,6 +14,7 @@ from . import (
     reporting,
     survey,
     uncertainty,
+    workflow,
 )
 from .classification import DSMARTClassifier, FuzzySoilClassifier
 from .covariates import bare_soil_composite, terrain
@@ -83,6 +84,7 @@ from .uncertainty import (
     predict_interval,
     predict_quantiles,
 )
+from .workflow import map_survey
 
 __version__: str
 
@@ -144,6 +146,7 @@ __all__ = [
     "kriging",
     "learners",
     "local_outliers",
+    "map_survey",
     "metrics",
     "model_selection",
     "organic_carbon",
@@ -162,5 +165,6 @@ __all__ = [
     "terrain",
     "texture_class",
     "uncertainty",
+    "workflow",
     "write_report",
 ]

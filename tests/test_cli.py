@@ -1,4 +1,7 @@
 import shutil
+import subprocess
+import sys
+from functools import partial
 
 import geopandas
 import numpy as np
@@ -8,8 +11,9 @@ import shapely
 from click.testing import CliRunner
 
 import sksoil
+from sksoil._presets import MODELS
 from sksoil.cli import main
-from sksoil.cli._models import MODELS
+from sksoil.datasets import make_landscape
 
 
 @pytest.fixture
@@ -29,6 +33,12 @@ def run(covariate_folder, tmp_path):
         )
 
     return invoke
+
+
+def test_help_loads_no_numerical_library():
+    code = "import sys, sksoil.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "pandas", "sklearn"} & set(loaded)
 
 
 def test_map(run, landscape, tmp_path):
@@ -78,9 +88,33 @@ def test_bad_input_gets_one_line_and_no_files(run, landscape, tmp_path, change, 
 
 
 @pytest.mark.parametrize("name", sorted(set(MODELS) - {"soil", "cnn", "tabpfn"}))
-def test_each_model_name_fits_classes(name, meuse):
-    X = sksoil.extract(meuse.rasters, meuse.samples)
-    assert MODELS[name]().fit(X, meuse.samples["zinc"]).score(X, meuse.samples["zinc"]) > 0.4
+def test_each_model_name_maps_the_truth_away_from_the_samples(name):
+    survey = make_landscape(300, random_state=0)
+
+    def with_classes(table):
+        side = pd.Categorical(np.where(table["covariate_1"] > 0, "high", "low"))
+        return table.assign(side=side)
+
+    model = MODELS[name]().fit(with_classes(survey.X), survey.y)
+    away = np.setdiff1d(np.arange(0, len(survey.grid), 7), survey.sampled_cells)
+    score = model.score(with_classes(survey.grid.iloc[away]), survey.truth[away])
+    assert score > (0.3 if name == "pcr" else 0.5)  # which is linear, and knows no locations
+
+
+def test_map_survey_prints_nothing_and_returns_what_it_wrote(landscape, tmp_path, capsys):
+    samples = landscape.X[["x", "y"]].assign(om=landscape.y)
+    samples.loc[4, "om"] = np.nan
+    job = partial(sksoil.map_survey, samples, landscape.rasters, "om", tmp_path, folds=2, n_jobs=1)
+    result = job(model=sksoil.UniversalKriging())
+    assert capsys.readouterr() == ("", "")
+    assert set(result.paths.values()) == set(tmp_path.iterdir())
+    assert result.dropped["line"].tolist() == [5]
+    written = pd.read_csv(result.paths["scores.csv"], index_col="metric")["value"]
+    assert result.scores.loc["this map", "rmse"] == pytest.approx(written["rmse"])
+    mapped = sksoil.extract(result.paths["map.tif"], landscape.grid)["prediction"]
+    np.testing.assert_allclose(mapped, result.models["om"].predict(landscape.grid), rtol=1e-4)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        job()
 
 
 def test_terrain_and_zones(run, landscape, write_raster, tmp_path):

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +20,15 @@ def staging(folder: Path) -> Iterator[Path]:
             # GDAL would apply the replaced file's statistics and overviews to the new one.
             for sidecar in (".aux.xml", ".ovr"):
                 (folder / (path.name + sidecar)).unlink(missing_ok=True)
+
+
+def keep_earlier_results(folder: Path, patterns: Iterable[str]) -> None:
+    """Refuse to go on if the folder has files that match."""
+    if earlier := [path.name for pattern in patterns for path in sorted(folder.glob(pattern))]:
+        raise FileExistsError(
+            f"{folder} already holds {', '.join(earlier[:8])}. Add overwrite=True, or choose "
+            "another out=."
+        )
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -1,6 +1,6 @@
 """Collect finished tiles into a cloud-optimised GeoTIFF or an xarray Dataset."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -126,6 +126,7 @@ def _write_folder(
     inputs: list[Path],
     n_threads: int,
 ) -> None:
+    """Write each band where `split` says: to a file's stem, under a name."""
     with staging(folder) as scratch:
 
         def place(band: str) -> tuple[Path, str]:
@@ -135,9 +136,14 @@ def _write_folder(
         _write(pieces, grid, attributes | tags, place, n_threads)
 
 
+def _by_depth(band: str) -> tuple[str, str]:
+    name, _, interval = band.rpartition(DEPTH_MARK)
+    return interval, name
+
+
 # A file per covariate, and a file per depth interval.
 write_layers = partial(_write_folder, lambda band: (band, band), {})
-write_depth_files = partial(_write_folder, lambda band: band.rpartition(DEPTH_MARK)[::-2], _MAP)
+write_depth_files = partial(_write_folder, _by_depth, _MAP)
 
 
 def write_class_files(
@@ -163,8 +169,13 @@ def replacing_class_files(folder: Path, inputs: list[Path]) -> Iterator[Path]:
     with staging(folder) as scratch:
         yield scratch
         written = {path.name for path in scratch.iterdir()}
-    for path in (*folder.glob("class_*.tif"), *folder.glob("realisations.tif")):
+    remove_stale([*folder.glob("class_*.tif"), *folder.glob("realisations.tif")], written, MAP_TAG)
+
+
+def remove_stale(paths: Iterable[Path], written: Container[str], tag: str) -> None:
+    """Delete the rasters that this run did not write, if a tag shows that an earlier one did."""
+    for path in [path for path in paths if path.name not in written]:
         with rasterio.open(path) as dataset:
-            is_stale = MAP_TAG in dataset.tags() and path.name not in written
-        if is_stale:
+            is_ours = tag in dataset.tags()
+        if is_ours:
             rasterio.shutil.delete(path)

@@ -14,6 +14,7 @@ from sksoil.cli._map_commands import demo, map_command
 
 _OPTIONS = (
     "coords|crs|mask|like|sheet|decimal|encoding|scale|offset|sensor|z_unit|cloud_mask|max_cloud"
+    "|coverage|folds|out"
 )
 
 
@@ -50,6 +51,7 @@ def _as_options(message: str) -> str:
         r'coords=\("east_column".*?\)( or coords=\(0, 1\))?', "--coords EAST NORTH", message
     )
     message = re.sub(r"coords=\('([^']*)', '([^']*)'\)", r"--coords \1 \2", message)
+    message = message.replace("overwrite=True", "--overwrite")
     message = re.sub(rf"\b({_OPTIONS})=(?=[^\s.,;])", r"\1= ", message)
     message = re.sub(rf"\b({_OPTIONS})=", lambda found: "--" + found[1].replace("_", "-"), message)
     return " ".join(message.split())

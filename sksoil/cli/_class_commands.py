@@ -50,8 +50,6 @@ def disaggregate(
     polygons: Path,
     rasters: tuple[Path, ...],
     out: Path,
-    seed: int,
-    jobs: int,
     scheduler: str | None,
     overwrite: bool,
     **options: Any,
@@ -62,15 +60,13 @@ def disaggregate(
     class and share. Writes the most probable classes, probabilities, measures of doubt, the legend
     classes.csv, and polygons.csv.
     """
+    from sksoil._io.files import keep_earlier_results
     from sksoil.raster import disaggregate
 
-    shared.keep_earlier_results(
-        out, overwrite, "class_1.tif", "classes.csv", "polygons.csv", "sites.csv"
-    )
+    if not overwrite:
+        keep_earlier_results(out, ["class_1.tif", "classes.csv", "polygons.csv", "sites.csv"])
     with shared.connected(scheduler) as client:
-        result = disaggregate(
-            polygons, list(rasters), out, random_state=seed, n_jobs=jobs, client=client, **options
-        )
+        result = disaggregate(polygons, list(rasters), out, client=client, **options)
     click.echo(
         f"Mapped {len(result.model.classes_)} classes from {len(result.polygons):,} "
         f"polygons to {out}"

@@ -25,30 +25,13 @@ from sksoil.cli._options import EXISTING, FILE
 @shared.z_unit
 @shared.jobs
 @shared.overwrite
-def terrain(
-    dem: Path, out: Path, metrics: str | None, jobs: int, overwrite: bool, **options: Any
-) -> None:
+def terrain(dem: Path, out: Path, metrics: str | None, **options: Any) -> None:
     """Derive terrain covariates from an elevation model, as a folder that `map` reads."""
-    from sksoil._core.parallel import thread_count
-    from sksoil._io.jobs import Piece
-    from sksoil._io.output import write_layers
-    from sksoil._io.stack import finest_grid, open_stack
     from sksoil.covariates import terrain
-    from sksoil.covariates._terrain import metric_names
 
-    names = metric_names(
-        metrics if metrics in (None, "all") else str(metrics).replace(",", " ").split()
-    )
-    shared.keep_earlier_results(out, overwrite, *(f"{name}.tif" for name in names))
-    layers = terrain(dem, names, n_jobs=jobs, **options)
-    with open_stack(layers) as stack:
-        grid = finest_grid(list(stack.layers.values()))
-    pieces = (
-        Piece(window, {name: layers[name].data[window.toslices()] for name in names})
-        for window in grid.windows(256, grid.width)
-    )
-    write_layers(pieces, grid, {}, out, [dem], thread_count(jobs))
-    click.echo(f"Wrote {', '.join(names)} to {out}")
+    names = metrics if metrics is None or metrics == "all" else metrics.replace(",", " ").split()
+    layers = terrain(dem, names, out=out, **options)
+    click.echo(f"Wrote {', '.join(layers)} to {out}")
 
 
 @click.command()
@@ -95,21 +78,11 @@ def terrain(
 @shared.scheduler
 @shared.resume
 @shared.overwrite
-def composite(
-    scenes: tuple[Path, ...],
-    out: Path,
-    jobs: int,
-    scheduler: str | None,
-    overwrite: bool,
-    **options: Any,
-) -> None:
+def composite(scenes: tuple[Path, ...], out: Path, scheduler: str | None, **options: Any) -> None:
     """Composite the bare soil in satellite scenes, as a folder that `map` reads.
 
     SCENES are folders or files: a multi-band file per date, or a file per date and band.
     """
-    shared.keep_earlier_results(out, overwrite, "*_p[0-9]*.tif", "n_bare.tif")
-    import rasterio
-
     from sksoil.covariates import bare_soil_composite
 
     options["cloud_mask"] = None if options["cloud_mask"] == "none" else options["cloud_mask"]
@@ -117,12 +90,6 @@ def composite(
         options["offset"] = float(options["offset"])
     if changes := options.pop("offset_from"):
         options["offset"] = {"1900-01-01": options["offset"], **dict(changes)}
-    earlier = {path: path.stat().st_ino for path in out.glob("*_p[0-9]*.tif")}
     with shared.connected(scheduler) as client:
-        bare_soil_composite(scenes, out, n_jobs=jobs, client=client, **options)
-    for path, number in earlier.items():  # a layer of the earlier composite that this one lacks
-        with rasterio.open(path) as dataset:
-            is_ours = "dates" in dataset.tags()
-        if is_ours and path.stat().st_ino == number:
-            path.unlink()
+        bare_soil_composite(scenes, out, client=client, **options)
     click.echo(f"Wrote the composite and n_bare.tif to {out}")

@@ -6,23 +6,27 @@ from typing import Any
 
 import click
 
+from sksoil._presets import MODELS
 from sksoil.cli import _options as shared
-from sksoil.cli._models import MODELS
 from sksoil.cli._options import EXISTING, FILE, FOLDER
 
-RESULTS = (
-    "report.html",
-    "map.tif",
-    "map.png",
-    "scores.csv",
-    "held_out.csv",
-    "dropped.csv",
-    "zones.csv",
-)
 
+def _map_and_print(*arguments: Any, **options: Any) -> None:
+    from sksoil._core.parameters import listing
+    from sksoil._io.row_notes import summary
+    from sksoil.workflow import map_survey
 
-def _command() -> str:
-    return shlex.join(["sksoil", *click.get_current_context().meta["arguments"]])
+    command = shlex.join(["sksoil", *click.get_current_context().meta["arguments"]])
+    result = map_survey(*arguments, command=command, **options)
+    n_used, n_columns = result.X.shape
+    n_rows = n_used + len(result.dropped)
+    click.echo(f"Using {n_used:,} of {n_rows:,} samples and {n_columns - 2} covariates.")
+    for reason, lines in result.dropped.groupby("reason")["line"]:
+        click.echo(f"  Dropped {len(lines):,}, {reason}: line {listing(lines)}")
+    for line in summary(result.changed.assign(column=result.y.name)):
+        click.echo(f"  A value {line}")
+    click.echo(" ".join(result.verdict))
+    click.echo(f"Wrote {result.paths['report.html']}, and beside it map.tif and the tables.")
 
 
 @click.command("map")
@@ -75,7 +79,9 @@ def _command() -> str:
 @shared.scheduler
 @shared.resume
 @shared.overwrite
-def map_command(samples: Path, rasters: tuple[Path, ...], dem: Path | None, **options: Any) -> None:
+def map_command(
+    rasters: tuple[Path, ...], coords: tuple[str, str] | None, scheduler: str | None, **options: Any
+) -> None:
     """Map a soil property with its limits, validate the map, and write a report.
 
     SAMPLES is a CSV file, spreadsheet, GeoPackage, shapefile or Parquet file. RASTERS are folders
@@ -86,26 +92,10 @@ def map_command(samples: Path, rasters: tuple[Path, ...], dem: Path | None, **op
     Example:
       sksoil map lab.xlsx covariates/ --target soc --unit g/kg --out results/
     """  # noqa: D301  (click's mark for a paragraph that keeps its lines)
-    if not rasters and dem is None:
+    if not rasters and options["dem"] is None:
         raise click.UsageError("Give RASTERS, or an elevation model with --dem.")
-    shared.keep_earlier_results(options["out"], options.pop("overwrite"), *RESULTS)
-    from sksoil.cli._map import MapJob
-    from sksoil.covariates import terrain
-    from sksoil.survey import read_samples
-
-    reading = {
-        name: options.pop(name) for name in ("crs", "sheet", "decimal", "encoding", "below_limit")
-    }
-    coords, z_unit = options.pop("coords") or "auto", options.pop("z_unit")
-    table, notes = read_samples(
-        samples, options["target"], coords=coords, return_report=True, **reading
-    )
-    layers: list[Any] = list(rasters)
-    if dem is not None:
-        derived = terrain(dem, z_unit=z_unit, n_jobs=options["jobs"])
-        layers.append(derived.rename({name: f"dem_{name}" for name in derived}))
-    with shared.connected(options.pop("scheduler")) as client:
-        MapJob(table, notes, layers, command=_command(), client=client, **options).run()
+    with shared.connected(scheduler) as client:
+        _map_and_print(rasters=list(rasters), coords=coords or "auto", client=client, **options)
 
 
 @click.command()
@@ -115,11 +105,9 @@ def map_command(samples: Path, rasters: tuple[Path, ...], dem: Path | None, **op
 @shared.overwrite
 def demo(out: Path, overwrite: bool) -> None:
     """Map organic matter from the bundled Meuse survey."""
-    shared.keep_earlier_results(out, overwrite, *RESULTS)
-    from sksoil.cli._map import MapJob
-    from sksoil.datasets import _meuse
-    from sksoil.survey import read_samples
+    from sksoil.datasets import load_meuse
 
-    meuse = _meuse.load_meuse()
-    table, notes = read_samples(_meuse.SAMPLES, "om", crs=meuse.crs, return_report=True)
-    MapJob(table, notes, meuse.rasters, "om", out, unit="%", command=_command()).run()
+    meuse = load_meuse()
+    _map_and_print(
+        meuse.samples_file, meuse.rasters, "om", out, unit="%", crs=meuse.crs, overwrite=overwrite
+    )

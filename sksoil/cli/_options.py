@@ -24,9 +24,13 @@ mask = click.option(
 )
 like = click.option("--like", type=EXISTING, help="A raster whose grid the result takes.")
 seed = click.option(
-    "--seed", type=click.IntRange(0), default=0, help="The same seed gives the same map."
+    "--seed",
+    "random_state",
+    type=click.IntRange(0),
+    default=0,
+    help="The same seed gives the same map.",
 )
-jobs = click.option("--jobs", type=int, default=-1, help="Cores to use; -1 is all.")
+jobs = click.option("--jobs", "n_jobs", type=int, default=-1, help="Cores to use; -1 is all.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results in the folder.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 resume = click.option(
@@ -39,16 +43,6 @@ z_unit = click.option(
     type=click.Choice(list(METRES_PER)),
     help="The DEM's unit, if it states none.",
 )
-
-
-def keep_earlier_results(folder: Path, replace: bool, *patterns: str) -> None:
-    """Refuse to go on if the folder has results, unless they may be replaced."""
-    earlier = [path.name for pattern in patterns for path in sorted(folder.glob(pattern))]
-    if earlier and not replace:
-        raise FileExistsError(
-            f"{folder} already holds {', '.join(earlier[:8])}. Add --overwrite, or choose another "
-            f"--out."
-        )
 
 
 @contextmanager

@@ -15,13 +15,16 @@ import pandas as pd
 from sksoil._core.parallel import progress, thread_count
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._io.checkpoint import resuming
+from sksoil._io.files import keep_earlier_results
 from sksoil._io.grid import Grid
 from sksoil._io.jobs import Piece, is_lazy
-from sksoil._io.output import lazy_dataset, to_dataset, write_layers
+from sksoil._io.output import lazy_dataset, remove_stale, to_dataset, write_layers
 from sksoil._io.running import finished_pieces
 from sksoil._spectral.bands import SENSORS
 from sksoil.covariates._bare_soil import COUNT, Compositing, Rules, opened_scene
 from sksoil.covariates._scenes import Scene, day_of, find_scenes
+
+_LAYER_FILES = "*_p[0-9]*.tif"
 
 
 def bare_soil_composite(
@@ -46,6 +49,7 @@ def bare_soil_composite(
     n_jobs: int | None = -1,
     client: Any = None,
     resume: bool = False,
+    overwrite: bool = True,
 ) -> Any:
     """Take percentiles of each band over the dates when a pixel is clear and bare.
 
@@ -86,6 +90,8 @@ def bare_soil_composite(
         The grid of the result. By default it has the finest band's cells, and covers all scenes.
     tile_size, n_jobs, client, resume
         As for :func:`~sksoil.raster.predict_raster`.
+    overwrite : bool, default=True
+        Whether an earlier composite in `out` may be replaced. Its other layers are then removed.
 
     Returns
     -------
@@ -103,6 +109,9 @@ def bare_soil_composite(
     check_number("min_count", min_count, at_least=1, integer=True)
     check_number("tile_size", tile_size, at_least=1, integer=True, also=[None])
     check_choice("sensor", sensor, SENSORS)
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None and not overwrite:
+        keep_earlier_results(folder, [_LAYER_FILES, f"{COUNT}.tif"])
     found = find_scenes(scenes, cloud_mask if isinstance(cloud_mask, str) else None)
     names = [bands] if isinstance(bands, str) else list(bands or ())
     rules = Rules(names, sensor, scale, offset, cloud_mask, ndvi, max_nbr2)
@@ -112,7 +121,6 @@ def bare_soil_composite(
     _check_baselines(chosen, offset)
     job = Compositing(chosen, rules, grid, levels, min_count, tile_size, paths)
     attributes = {"dates": sorted({str(scene.date.date()) for scene in chosen})}
-    folder = None if out is None else Path(out).expanduser()
     with job() as plan, resuming(folder, job, plan, resume) as checkpoint:
         if folder is None and is_lazy(scenes):
             return lazy_dataset(job, plan, attributes)
@@ -121,6 +129,8 @@ def bare_soil_composite(
             if folder is None:
                 return to_dataset(pieces, grid, attributes)
             write_layers(pieces, grid, attributes, folder, plan.paths, thread_count(n_jobs))
+    written = [f"{name}.tif" for name in job.band_names()]
+    remove_stale(folder.glob(_LAYER_FILES), written, tag="dates")
     return folder
 
 

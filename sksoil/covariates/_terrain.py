@@ -1,8 +1,10 @@
 """Terrain metrics from an elevation model."""
 
+import os
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,13 @@ import psutil
 
 from sksoil._core.lengths import METRES_PER
 from sksoil._core.nodata import HIGH_CODES, NODATA_CODES
-from sksoil._core.parallel import progress
+from sksoil._core.parallel import progress, thread_count
 from sksoil._core.parameters import check_choice, check_number, listing
+from sksoil._io.files import keep_earlier_results
 from sksoil._io.grid import Grid
+from sksoil._io.jobs import Piece
 from sksoil._io.layer import Layer
-from sksoil._io.output import as_dataset
+from sksoil._io.output import as_dataset, write_layers
 from sksoil._io.sources import Rasters
 from sksoil._io.stack import open_stack
 from sksoil.covariates._metrics import METRICS, WITH_RADIUS, Analysis
@@ -42,6 +46,7 @@ def terrain(
     dem: Rasters,
     metrics: Sequence[str] | str | None = None,
     *,
+    out: str | os.PathLike | None = None,
     radius: float | None = None,
     routing: str = "mfd",
     min_slope: float = 0.1,
@@ -49,6 +54,7 @@ def terrain(
     drop: float = 10.0,
     z_unit: str | None = None,
     n_jobs: int | None = -1,
+    overwrite: bool = True,
 ) -> Any:
     """Derive covariates from an elevation model. :doc:`/covariates` defines each.
 
@@ -62,6 +68,8 @@ def terrain(
     metrics : sequence of str or "all", optional
         By default twelve that suit soil mapping. "tpi", "relief" and "openness" may end in their
         own radius, as in "tpi_500" or "relief_7.5".
+    out : folder, optional
+        Gets a GeoTIFF per metric.
     radius : float, optional
         In metres, for those three; by default 100, or three cells if that is more.
     routing : {"mfd", "d8"}, default="mfd"
@@ -76,6 +84,8 @@ def terrain(
         The unit of the elevations. By default it is the one that the file states, or else that of
         a projected CRS, or else metres.
     n_jobs : int, default=-1
+    overwrite : bool, default=True
+        Whether earlier files in `out` may be replaced.
 
     Returns
     -------
@@ -95,7 +105,10 @@ def terrain(
     check_number("channel_order", channel_order, at_least=2, integer=True)
     check_number("drop", drop, above=0)
     check_choice("z_unit", z_unit, [*METRES_PER, None])
-    names = metric_names(metrics)
+    names = _metric_names(metrics)
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None and not overwrite:
+        keep_earlier_results(folder, [f"{name}.tif" for name in names])
     with open_stack({"dem": dem}) as stack:
         if len(stack.layers) != 1:
             raise ValueError(f"dem must be one layer; got {listing(stack.layers)}. Choose one.")
@@ -106,23 +119,29 @@ def terrain(
         flip = np.s_[:: -1 if grid.transform.e > 0 else 1, :: -1 if grid.transform.a < 0 else 1]
         dx, dy = (sizes[flip[0]].copy() for sizes in grid.ground_sizes())
         recipes = {name: _recipe(name, radius, dx, dy) for name in names}
-        padded, scale = (
-            np.full((grid.height + 2, grid.width + 2), np.nan),
-            _metres_per(layer, z_unit),
-        )
+        padded = np.full((grid.height + 2, grid.width + 2), np.nan)
+        scale = _metres_per(layer, z_unit)
         for window in grid.windows(512, grid.width):
             padded[1:-1, 1:-1][flip][window.toslices()] = layer.read(window) * scale
     _check_elevations(padded)
     analysis = Analysis(Surface(padded, dx, dy, n_jobs), routing, min_slope, channel_order, drop)
-    missing, layers = np.isnan(analysis.surface.z), {}
+    missing = np.isnan(analysis.surface.z)
+    layers = {}
     for name, recipe in progress(recipes.items(), len(recipes), "Terrain"):
         values = np.array(recipe(analysis), np.float32)
         values[missing] = np.nan
         layers[name] = values[flip]
+    if folder is not None:
+        write_layers(_strips(layers, grid), grid, {}, folder, stack.paths, thread_count(n_jobs))
     return as_dataset(layers, grid)
 
 
-def metric_names(metrics: Sequence[str] | str | None) -> list[str]:
+def _strips(layers: dict[str, np.ndarray], grid: Grid) -> Iterator[Piece]:
+    for window in grid.windows(256, grid.width):
+        yield Piece(window, {name: values[window.toslices()] for name, values in layers.items()})
+
+
+def _metric_names(metrics: Sequence[str] | str | None) -> list[str]:
     """Spell out the `metrics` argument."""
     if isinstance(metrics, str):
         metrics = [*METRICS, *WITH_RADIUS] if metrics == "all" else [metrics]

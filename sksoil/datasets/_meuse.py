@@ -10,7 +10,7 @@ from sksoil._io.grid import Grid
 from sksoil._io.output import as_dataset
 
 _DATA = Path(__file__).with_name("data")
-SAMPLES = _DATA / "meuse_samples.csv"
+_SAMPLES = _DATA / "meuse_samples.csv"
 _CRS = "EPSG:28992"
 _CELL = 40.0
 
@@ -30,6 +30,8 @@ def load_meuse() -> Bunch:
           `x` and `y`; `cadmium`, `copper`, `lead` and `zinc` in mg/kg; organic matter `om` in
           percent, missing twice; the scaled distance to the river `dist`; the classes `soil`
           and `ffreq` (flooding frequency); and columns that the grid lacks.
+        - `samples_file` (Path):
+          The samples as a CSV file.
         - `grid` (DataFrame):
           `x`, `y`, `dist`, `soil` and `ffreq` for 3,103 cells of 40 m.
         - `rasters` (xarray.Dataset):
@@ -44,7 +46,7 @@ def load_meuse() -> Bunch:
     >>> len(meuse.samples), list(meuse.rasters)
     (155, ['dist', 'soil', 'ffreq'])
     """
-    samples, cells = pd.read_csv(SAMPLES), pd.read_csv(_DATA / "meuse_grid.csv")
+    samples, cells = pd.read_csv(_SAMPLES), pd.read_csv(_DATA / "meuse_grid.csv")
     rows = ((cells["y"].max() - cells["y"]) // _CELL).astype(int)
     columns = ((cells["x"] - cells["x"].min()) // _CELL).astype(int)
     west, north = cells["x"].min() - _CELL / 2, cells["y"].max() + _CELL / 2
@@ -57,6 +59,7 @@ def load_meuse() -> Bunch:
         rasters[name].attrs["flag_values"] = sorted(cells[name].unique().tolist())
     return Bunch(
         samples=samples.astype(classes),
+        samples_file=_SAMPLES,
         grid=cells.astype(classes),
         rasters=rasters,
         crs=_CRS,

@@ -9,9 +9,9 @@ from scipy.special import ndtri
 
 from sksoil._core.models import steps
 from sksoil._core.parameters import check_number, listing
+from sksoil._drawing import as_map, literal
 from sksoil._io.sources import Rasters
 from sksoil._io.stack import finest_grid, open_stack
-from sksoil.plot._axes import as_map, literal
 from sksoil.raster import predict_raster
 
 _MAX_SIDE = 400

@@ -8,7 +8,7 @@ from sklearn.model_selection import check_cv
 
 from sksoil._core.coordinates import find_coordinates
 from sksoil._core.tables import Table, as_frame
-from sksoil.plot._axes import as_map, axes_or_new, style
+from sksoil._drawing import as_map, axes_or_new, style
 
 
 def folds(

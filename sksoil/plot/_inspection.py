@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sksoil._core.coordinates import Coords, find_coordinates
 from sksoil._core.parameters import check_choice
 from sksoil._core.tables import Table, as_frame
-from sksoil.plot._axes import COLOURS, as_map, axes_or_new, literal, style
+from sksoil._drawing import COLOURS, as_map, axes_or_new, literal, style
 
 _EFFECT = "Effect on the prediction (SHAP)"
 

@@ -11,10 +11,10 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from sksoil._core.coordinates import find_coordinates
 from sksoil._core.tables import Table, as_frame
+from sksoil._drawing import as_map, axes_or_new, literal
 from sksoil._io.grid import Grid, crs_of, reproject
 from sksoil._io.preview import read_preview
 from sksoil._io.sources import Rasters
-from sksoil.plot._axes import as_map, axes_or_new, literal
 
 _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
 

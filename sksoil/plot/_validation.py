@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from sksoil._core.parameters import check_choice
 from sksoil._core.tables import Table
+from sksoil._drawing import COLOURS, axes_or_new, literal, style
 from sksoil.model_selection import KNNDM, Evaluation
-from sksoil.plot._axes import COLOURS, axes_or_new, literal, style
 
 _REFERENCE: dict[str, Any] = {"color": "0.4", "linewidth": 1, "zorder": 1}
 
@@ -134,11 +134,8 @@ def distances(
 
     With `cv`, the test-to-train curve is that of another splitter.
     """
-    return draw_distances(knndm.distances(X, groups, cv), axes_or_new(ax))
-
-
-def draw_distances(table: pd.DataFrame, ax: Axes) -> Axes:
-    """Draw the result of `KNNDM.distances`."""
+    table = knndm.distances(X, groups, cv)
+    ax = axes_or_new(ax)
     for i, (kind, rows) in enumerate(table.groupby("kind", sort=False)):
         ax.ecdf(
             rows["distance"],

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from sksoil._core.models import steps
+from sksoil._drawing import axes_or_new, style
 from sksoil.kriging import Variogram, empirical_variogram
-from sksoil.plot._axes import axes_or_new, style
 
 
 def variogram(source: Any, model: Variogram | None = None, *, ax: Axes | None = None) -> Axes:

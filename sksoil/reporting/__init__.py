@@ -1,5 +1,5 @@
 """A report on a map, as one HTML file."""
 
-from sksoil.reporting._page import write_report
+from sksoil.reporting._write import write_report
 
 __all__ = ["write_report"]

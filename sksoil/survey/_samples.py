@@ -23,7 +23,7 @@ class SampleWarning(UserWarning):
 
 
 def read_samples(
-    path: str | os.PathLike,
+    path: str | os.PathLike | pd.DataFrame,
     target: str | None = None,
     *,
     coords: Coords = "auto",
@@ -41,7 +41,7 @@ def read_samples(
 
     Parameters
     ----------
-    path : file
+    path : file or DataFrame
     target : str, optional
         A column, in any letter case, that every kept row must have a number in.
     coords, crs
@@ -60,7 +60,7 @@ def read_samples(
     Returns
     -------
     samples : GeoDataFrame
-        Indexed by `line`: in a text file or sheet, or else the feature's number from 1.
+        Indexed by `line`: in a text file or sheet, or else the row's number from 1.
     report : DataFrame, on request
         The `line`, `column`, `value`, `problem` and `action` of each dropped row, changed value and
         replicate.
@@ -69,28 +69,18 @@ def read_samples(
 
     check_choice("decimal", decimal, (None, ".", ","))
     check_choice("below_limit", below_limit, BELOW_LIMIT)
-    cells, delimiter = read_sheet(path := Path(path).expanduser(), coords, sheet, encoding)
-    short, names = cells.attrs.pop("short", []), cells.columns.to_series()
-    vital = [str(name).lower() for name in (target, *coords)]
-    if repeated := [
-        n
-        for n in names[names.duplicated()]
-        if n.lower() in vital or n in sum(known_pairs(names), ())
-    ]:
-        raise ValueError(
-            f"{path.name} has more than one column named {listing(repeated)}. Rename them."
-        )
-    copies = names.groupby(level=0).cumcount()
-    cells.columns = [
-        f"{name} ({i + 1})" if i else name for name, i in zip(names, copies, strict=True)
-    ]
+    source = path if isinstance(path, pd.DataFrame) else Path(path).expanduser()
+    title = source.name if isinstance(source, Path) else "The table"
+    cells, delimiter = read_sheet(source, coords, sheet, encoding)
+    short = cells.attrs.pop("short", [])
+    cells.columns = _distinct_names(cells.columns, [target, *coords], title)
     if not isinstance(coords, str):
-        east, north = (find_column(cells, name, path.name) for name in coords)
+        east, north = (find_column(cells, name, title) for name in coords)
         coords = east, north
     if target is not None:
-        cells = cells.rename(columns={find_column(cells, target, path.name): target})
+        cells = cells.rename(columns={find_column(cells, target, title): target})
     located = find_coordinates(cells, coords, crs, any_scale=True)
-    needed = [*located.columns, *[target] * (target is not None)]
+    needed = [*located.columns] if target is None else [*located.columns, target]
     report = Report(cells)
     table = with_numbers(
         cells, needed, target is not None, decimal, delimiter, BELOW_LIMIT[below_limit], report
@@ -104,7 +94,7 @@ def read_samples(
         report.add(kept & table[target].isna(), target, "no target value", DROPPED)
         kept &= table[target].notna()
     if not kept.any():
-        raise ValueError(f"{path.name} has no row with a number in each of {listing(needed)}.")
+        raise ValueError(f"{title} has no row with a number in each of {listing(needed)}.")
     _check_degrees(located, points[kept])
     report.add(
         kept & kept.index.isin(short),
@@ -124,9 +114,21 @@ def read_samples(
     if return_report:
         return samples, report.table()
     if lines := summary(report.table()):
-        message = f"{path.name}: {'; '.join(lines)}. return_report=True lists them all."
+        message = f"{title}: {'; '.join(lines)}. return_report=True lists them all."
         warnings.warn(message, SampleWarning, stacklevel=2)
     return samples
+
+
+def _distinct_names(columns: pd.Index, vital: list, title: str) -> list[str]:
+    """Tell the repeats of a name apart, unless it matters which of them is meant."""
+    names = columns.to_series()
+    vital = [str(name).lower() for name in (*vital, *sum(known_pairs(names), ()))]
+    if repeated := [name for name in names[names.duplicated()] if name.lower() in vital]:
+        raise ValueError(
+            f"{title} has more than one column named {listing(repeated)}. Rename them."
+        )
+    copies = names.groupby(level=0).cumcount()
+    return [f"{name} ({i + 1})" if i else name for name, i in zip(names, copies, strict=True)]
 
 
 def _is_placeholder(points: pd.DataFrame, geographic: bool) -> pd.Series:

@@ -20,22 +20,25 @@ _MAX_TITLE_ROWS = 200
 _NUMBER_FIELD = re.compile(r"^ *-?\d[\d.,]* *$", re.MULTILINE)
 
 
-def read_sheet(path: Path, coords: Any, sheet: str | None, encoding: str) -> tuple[Any, str | None]:
-    """Return the cells, indexed by line or by feature number, and a text file's delimiter."""
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file at {path}.")
-    if path.suffix.lower() in _SPREADSHEETS:
-        return _from_workbook(path, coords, sheet), None
-    if path.suffix.lower() in (".parquet", ".pq", ".geoparquet"):
-        table = _from_parquet(path)
-    elif is_vector(path):
-        table = read_table_file(path, sheet)
+def read_sheet(
+    source: Path | pd.DataFrame, coords: Any, sheet: str | None, encoding: str
+) -> tuple[Any, str | None]:
+    """Return the cells, indexed by line or by row number, and a text file's delimiter."""
+    if isinstance(source, pd.DataFrame):
+        table = source
+    elif not source.is_file():
+        raise FileNotFoundError(f"There is no file at {source}.")
+    elif source.suffix.lower() in _SPREADSHEETS:
+        return _from_workbook(source, coords, sheet), None
+    elif source.suffix.lower() in (".parquet", ".pq", ".geoparquet"):
+        table = _from_parquet(source)
+    elif is_vector(source):
+        table = read_table_file(source, sheet)
     else:
-        return _from_text(path, coords, encoding)
+        return _from_text(source, coords, encoding)
     if hasattr(table, "geom_type") and table.geometry.count_geometries().max() == 1:
-        table = table.set_geometry(
-            table.geometry.get_geometry(0).rename(table.geometry.name)
-        )  # a MultiPoint of one point
+        points = table.geometry.get_geometry(0)  # a MultiPoint may hold just one
+        table = table.set_geometry(points.rename(table.geometry.name))
     table = table.rename(columns=_tidy)
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="line")), None
 

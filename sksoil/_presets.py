@@ -1,4 +1,4 @@
-"""The models that `--model` can name."""
+"""The models that have a name. Each loads on first use, so that --help can list them at once."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the figures share."""
+"""What the figures of `plot` and of the report share."""
 
 from typing import Any
 

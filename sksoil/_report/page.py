@@ -1,0 +1,107 @@
+"""Put the report together."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from sksoil import __version__
+from sksoil._core.models import steps
+from sksoil._io.grid import describe_crs
+from sksoil._io.preview import read_preview
+from sksoil._io.sources import Rasters
+from sksoil._report import figures, text
+from sksoil._report.study import Study, Target
+from sksoil.raster import predict_raster
+
+PREVIEW_SIDE = 600  # a page can show no more cells
+_LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "numba", "mapie", "rasterio")
+
+
+class Report:
+    """A study and its maps, as sentences, pictures and a page."""
+
+    def __init__(self, study: Study, maps: Any, rasters: Rasters, mask: Any, unit: str) -> None:
+        self.study = study
+        self.unit = unit
+        self.mapped = {}
+        for target in study.targets:
+            _, image, grid = read_preview(maps, target.band("prediction"))
+            self.mapped[target.name] = image[np.isfinite(image)]
+        self.crs = grid.crs
+        located = study.layout.coordinates
+        self.length = text.length_unit(located and (located.crs or grid.crs))
+        self.area_map = None
+        applicable = None
+        if study.area is not None:
+            like = grid.thinned_to(PREVIEW_SIDE)
+            self.area_map = predict_raster(study.area, rasters, mask=mask, like=like)
+            applicable = float(self.area_map["prediction"].mean())
+        self.verdict = text.verdict(study, unit, applicable)
+        self.map_pictures = {
+            target.name: figures.map_picture(study, target, maps, unit) for target in study.targets
+        }
+
+    def html(self, settings: dict[str, Any], **tables: pd.DataFrame | None) -> str:
+        """Return the page. The tables may be `dropped`, `changed` and `zones`."""
+        study = self.study
+        loader = jinja2.PackageLoader(__package__, ".")
+        environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+        environment.filters["number"] = text.number
+        environment.filters["embedded"] = figures.embedded
+        settings = {
+            "Model": _model_name(study.model),
+            "Map's CRS": describe_crs(self.crs),
+            **settings,
+            "Versions": _versions(),
+        }
+        return environment.get_template("report.html").render(
+            label=text.with_unit(", ".join(target.name for target in study.targets), self.unit),
+            verdict=self.verdict,
+            targets=[self._section(target) for target in study.targets],
+            figures=figures.of_study(study, self.area_map, self.length),
+            frozen=study.frozen,
+            coverage=f"{study.coverage:.0%}",
+            has_limits=study.has_limits,
+            n_samples=len(study.X),
+            n_locations=int(study.layout.units(study.X, None).max()) + 1,
+            covariates=[str(name) for name in study.layout.covariates(study.X)],
+            components=text.components(study.numeric_covariates),
+            about_folds=text.about_folds(study, self.length),
+            kriges=study.kriges,
+            members=getattr([*steps(study.model)][-1], "summary_", None),
+            settings={name: value for name, value in settings.items() if value is not None},
+            **{name: table for name, table in tables.items() if table is not None and len(table)},
+        )
+
+    def _section(self, target: Target) -> dict[str, Any]:
+        """Return what the page shows of one target."""
+        mapped = self.mapped[target.name]
+        if self.study.classes is None:
+            statistics = text.statistics(target.y, mapped)
+            normality = text.normality(target.y)
+        else:
+            statistics = text.class_shares(target.y, self.study.classes[mapped.astype(int)])
+            normality = ""
+        pictures = figures.of_target(self.study, target, mapped, self.unit, self.length)
+        return {
+            "label": text.with_unit(target.name, self.unit),
+            "figures": pictures | {"map": self.map_pictures[target.name]},
+            "statistics": statistics,
+            "normality": normality,
+            "scores": text.score_table(target, self.unit),
+        }
+
+
+def _model_name(model: Any) -> str:
+    *_, innermost = steps(model)
+    names = dict.fromkeys(type(part).__name__ for part in (model, innermost))
+    return " around ".join(names)
+
+
+def _versions() -> str:
+    libraries = [f"{library} {version(library)}" for library in _LIBRARIES]
+    return ", ".join([f"sksoil {__version__}", f"Python {platform.python_version()}", *libraries])

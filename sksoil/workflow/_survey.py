@@ -1,0 +1,77 @@
+"""Join samples to their covariates, and account for the rows that are lost."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from sksoil._core.parameters import listing
+from sksoil._io.row_notes import DROPPED
+from sksoil._io.sources import Rasters
+from sksoil._io.stack import MissingCovariatesWarning
+from sksoil.covariates import terrain
+from sksoil.raster import extract
+from sksoil.survey import read_samples
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The usable samples, indexed by line. X begins with the two coordinates."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    crs: Any  # of the samples' file
+    dropped: pd.DataFrame
+    changed: pd.DataFrame
+
+    def check_size(self, coverage: float, folds: int) -> None:
+        """Refuse too few samples to calibrate the limits when the largest fold is held out."""
+        n_locations = len(self.X.iloc[:, :2].drop_duplicates())
+        to_calibrate = round(2 / (1 - coverage))
+        needed = (4 if folds == 2 else 2) * to_calibrate
+        if n_locations < needed:
+            reasons = self.dropped["reason"].value_counts().items()
+            losses = "".join(f" Dropped {count:,}, {reason}." for reason, count in reasons)
+            raise ValueError(
+                f"Validated {coverage:.0%} limits need {needed} sampled locations; got "
+                f"{n_locations}.{losses} Add samples, lower coverage=, or keep folds= above 2."
+            )
+
+
+def with_terrain(rasters: Rasters, dem: Rasters, z_unit: str | None, n_jobs: int | None) -> Rasters:
+    """Add the default terrain metrics of an elevation model, if there is one."""
+    if dem is None:
+        return rasters
+    metrics = terrain(dem, z_unit=z_unit, n_jobs=n_jobs)
+    metrics = metrics.rename({name: f"dem_{name}" for name in metrics})
+    return metrics if rasters is None else [rasters, metrics]
+
+
+def read_survey(
+    samples: Any, rasters: Rasters, target: str, categorical: Any, **reading: Any
+) -> Survey:
+    """Keep the rows that have coordinates, the target and every covariate."""
+    table, notes = read_samples(samples, target, return_report=True, **reading)
+    with warnings.catch_warnings(action="ignore", category=MissingCovariatesWarning):
+        X = extract(rasters, table[["geometry"]], categorical=categorical)
+    incomplete = _incomplete_rows(X)
+    X = X.drop(incomplete["line"])
+    unread = notes[notes["action"] == DROPPED].rename(columns={"problem": "reason"})
+    dropped = pd.concat([unread[incomplete.columns], incomplete])
+    changed = notes[(notes["column"] == target) & notes["line"].isin(X.index)]
+    return Survey(
+        X=X,
+        y=table.loc[X.index, target].astype(float),
+        crs=table.crs,
+        dropped=dropped.sort_values("line", ignore_index=True),
+        changed=changed.drop(columns="column"),
+    )
+
+
+def _incomplete_rows(X: pd.DataFrame) -> pd.DataFrame:
+    gaps = X.iloc[:, 2:].isna()
+    gaps = gaps[gaps.any(axis=1)]
+    absent = ["any layer" if row.all() else listing(gaps.columns[row]) for row in gaps.to_numpy()]
+    reasons = [f"no value in {layers}" for layers in absent]
+    return pd.DataFrame({"line": gaps.index, "reason": reasons, "value": ""})
