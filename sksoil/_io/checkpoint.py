@@ -39,7 +39,8 @@ class Checkpoint:
                     notes = frozenset(stored["notes"].tolist())
                 yield Piece(window, bands, notes) if bands else None
                 continue
-            piece, draft = next(fresh), self.folder / "unfinished.npz"
+            piece = next(fresh)
+            draft = self.folder / "unfinished.npz"
             _, bands, notes = piece or Piece(window, {})
             np.savez(draft, names=list(bands), values=list(bands.values()), notes=sorted(notes))
             draft.replace(self._path(window))

@@ -44,7 +44,8 @@ def on_cluster(job: Job, windows: list[Window], client: Any) -> Generator[Piece 
     """Yield the tiles in order, with only a few tasks per worker thread under way."""
     if not isinstance(client, distributed.Client):
         raise TypeError(f"client must be a dask.distributed.Client; got {client!r}.")
-    name, running = f"sksoil-{uuid.uuid4().hex}", deque[Any]()
+    name = f"sksoil-{uuid.uuid4().hex}"
+    running: deque[Any] = deque()
     client.register_plugin(_Delivery(job), name)
     try:
         ahead = 3 * max(sum(client.nthreads().values()), 2)

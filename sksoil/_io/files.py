@@ -35,10 +35,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table with its index, so that a spreadsheet does not run users' text as a formula."""
 
     def as_text(value: object) -> object:
-        return (
-            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-        )
+        is_formula = isinstance(value, str) and value.startswith(tuple("=+-@\t\r"))
+        return f"'{value}" if is_formula else value
 
-    table.reset_index().astype(object).map(as_text).rename(columns=as_text).to_csv(
-        path, index=False
-    )
+    cells = table.reset_index().astype(object).map(as_text)
+    cells.rename(columns=as_text).to_csv(path, index=False)

@@ -112,8 +112,10 @@ class Sources:
     def _legends_in(self, folder: Path) -> dict[str, dict[int, Any]]:
         if folder not in self._legends:
             path = folder / "legend.csv"
-            self.paths += [path] * path.exists()
-            self._legends[folder] = _read_legends(path) if path.exists() else {}
+            self._legends[folder] = {}
+            if path.exists():
+                self.paths.append(path)
+                self._legends[folder] = _read_legends(path)
         return self._legends[folder]
 
 

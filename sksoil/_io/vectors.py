@@ -130,11 +130,8 @@ class PolygonIndex:
         """Return the polygon of each cell of a window."""
         transform = self.grid.transform @ Affine.translation(window.col_off, window.row_off)
         out = np.full((window.height, window.width), -1, np.int32)
-        nearby = np.sort(
-            self.tree.query(
-                shapely.box(*Grid(transform, window.height, window.width, None).bounds())
-            )
-        )
+        extent = Grid(transform, window.height, window.width, None).bounds()
+        nearby = np.sort(self.tree.query(shapely.box(*extent)))
         if len(nearby):
             features.rasterize(
                 zip(self.tree.geometries[nearby], nearby, strict=True), out=out, transform=transform

@@ -38,6 +38,12 @@ def is_wide(table: pd.DataFrame) -> bool:
     return find_column(table, "class_1", required=False) is not None
 
 
+def polygon_ids(table: pd.DataFrame, column: Any) -> pd.Series:
+    """Read a composition's polygon ids from a column, or else from "unit"."""
+    named = find_column(table, str(column), required=False)
+    return tidy_labels(table[named or find_column(table, "unit", "composition")])
+
+
 @dataclass(frozen=True)
 class Composition:
     """A row per polygon, and a slot for each of its classes. Unused slots have the share 0."""
@@ -52,12 +58,7 @@ class Composition:
     def read(cls, table: Table, unit: Any) -> "Composition":
         """Read the long or the wide layout. The ids are in the column `unit`, or in "unit"."""
         frame = as_frame(table).reset_index(drop=True)
-        ids = tidy_labels(
-            frame[
-                find_column(frame, str(unit), required=False)
-                or find_column(frame, "unit", "composition")
-            ]
-        )
+        ids = polygon_ids(frame, unit)
         if ids.isna().any():
             raise ValueError(
                 f"composition has no polygon id in row {listing(np.flatnonzero(ids.isna()))}."
@@ -78,11 +79,10 @@ class Composition:
         summed = long["share"].groupby([rows, columns]).sum()
         rows, columns = (summed.index.get_level_values(level).to_numpy() for level in (0, 1))
         slot = summed.groupby(level=0).cumcount().to_numpy()
-        slots, shares = (
-            np.zeros((len(units), slot.max() + 1), np.intp),
-            np.zeros((len(units), slot.max() + 1)),
-        )
-        slots[rows, slot], shares[rows, slot] = columns, summed
+        slots = np.zeros((len(units), slot.max() + 1), np.intp)
+        slots[rows, slot] = columns
+        shares = np.zeros(slots.shape)
+        shares[rows, slot] = summed
         totals = shares.sum(axis=1)
         if (odd := (np.abs(totals - 1) > 0.05) & (np.abs(totals - 100) > 5)).any():
             warnings.warn(
@@ -90,12 +90,9 @@ class Composition:
                 f"{listing(totals[odd])}. They are rescaled.",
                 stacklevel=3,
             )
-        area = find_column(frame, "area", required=False)
-        areas = (
-            None
-            if area is None
-            else frame[area].groupby(positions_in(units, ids)).first().to_numpy()
-        )
+        areas = None
+        if (area := find_column(frame, "area", required=False)) is not None:
+            areas = frame[area].groupby(positions_in(units, ids)).first().to_numpy()
         # Rounding makes 70/30 and 0.7/0.3 the very same numbers.
         return cls(units, classes, slots, np.round(shares / totals[:, None], 12), areas)
 

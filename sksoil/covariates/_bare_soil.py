@@ -46,7 +46,7 @@ class OpenScene:
     def __init__(self, scene: Scene, stack: Stack, rules: Rules) -> None:
         self.scene, self.stack, self.layers, self.rules = scene, stack, stack.layers, rules
         self.colours = colours_of(list(self.layers), rules.sensor)
-        needed = ["red", "nir", *["swir1", "swir2"] * (rules.max_nbr2 is not None)]
+        needed = ["red", "nir"] if rules.max_nbr2 is None else ["red", "nir", "swir1", "swir2"]
         if absent := [colour for colour in needed if colour not in self.colours]:
             raise ValueError(
                 f"The scene {scene.name} needs the band {listing(absent)}, but has "
@@ -87,10 +87,8 @@ class OpenScene:
 
     def reflectance(self, name: str, values: np.ndarray) -> np.ndarray:
         """Scale some values of a band, by its metadata or else by the user's numbers."""
-        metadata, what = (
-            self.layers[name].metadata,
-            f"The band {name} of the scene {self.scene.name}",
-        )
+        metadata = self.layers[name].metadata
+        what = f"The band {name} of the scene {self.scene.name}"
         scale, offset = self._own(self.rules.scale), self._own(self.rules.offset)
         if "BOA_ADD_OFFSET" in metadata:
             scale = 1 / float(metadata.get("BOA_QUANTIFICATION_VALUE", 10_000))
@@ -128,10 +126,8 @@ class OpenScene:
                 bands = {name: self.stored(name, grid, window) for name in self.layers}
                 cloud = np.asarray(self.rules.cloud_mask(bands), dtype=bool)
             return seen, cloud, ~cloud
-        flags, metadata = (
-            self.stored(self.mask_band, grid, window),
-            self.layers[self.mask_band].metadata,
-        )
+        flags = self.stored(self.mask_band, grid, window)
+        metadata = self.layers[self.mask_band].metadata
         if metadata["scale"] != 1:  # a file's one scale for all bands is not meant for the flags
             flags = np.round((flags - metadata["offset"]) / metadata["scale"])
         if self.mask_band.upper() == "SCL":
@@ -152,7 +148,9 @@ class OpenScene:
 
     def bare(self, names: list[str], grid: Grid, window: Window, free: np.ndarray) -> tuple:
         """Return the free cells that are clear and bare, and their reflectance per band."""
-        cells, read = np.flatnonzero(self.sky(grid, window)[2] & free), {}
+        _, _, clear = self.sky(grid, window)
+        cells = np.flatnonzero(clear & free)
+        read = {}
 
         def band(name: str) -> np.ndarray:
             if (name := self.band(name)) not in read:

@@ -83,7 +83,8 @@ def disaggregate(
         The fitted `model`, the table of `polygons`, the table of `sites` or None, and the `folder`.
     """
     check_number("n_most_probable", n_most_probable, at_least=1, integer=True)
-    (shapes, shares), rasters = read_soil_map(polygons, composition, unit), portable(rasters)
+    shapes, shares = read_soil_map(polygons, composition, unit)
+    rasters = portable(rasters)
     model = DSMARTClassifier(shares, UNIT, n_jobs=n_jobs, **options)
     with open_stack(rasters, categorical) as stack:
         layers = list(stack.layers.values())
@@ -93,13 +94,12 @@ def disaggregate(
             stated = Composition.read(shares, UNIT)
         wanted = model._wanted_samples(stated)[positions_in(stated.units, shapes.index)]
         X, n_cells = cells.pool(wanted, tile_size, n_jobs, model.random_state)
-        y, site_table = np.full(len(X), None), None
+        y = np.full(len(X), None)
+        site_table = None
         if sites is not None:
             known, site_table = cells.at_sites(sites, site_class, stated)
-            X, y = (
-                pd.concat([X, known], ignore_index=True),
-                np.r_[y, site_table["class"][site_table["used"]]],
-            )
+            X = pd.concat([X, known], ignore_index=True)
+            y = np.r_[y, site_table["class"][site_table["used"]]]
         model.fit(cells.labelled(X), y)
         table = _polygon_table(model, shares, cells, n_cells)
 
@@ -128,14 +128,16 @@ def disaggregate(
         write_csv(table, scratch / "polygons.csv")
         if site_table is not None:
             write_csv(site_table, scratch / "sites.csv")
-    for notes, kind in (
-        (table["note"], "Polygon"),
-        ([] if site_table is None else site_table["note"], "Site"),
-    ):
-        for note, ids in pd.Series(notes).groupby(notes).groups.items():
-            if note:
-                warnings.warn(f"{kind} {listing(ids)}: {note}.", stacklevel=2)
+    _warn_of_notes("Polygon", table["note"])
+    if site_table is not None:
+        _warn_of_notes("Site", site_table["note"])
     return Bunch(model=model, polygons=table, sites=site_table, folder=folder)
+
+
+def _warn_of_notes(kind: str, notes: pd.Series) -> None:
+    for note, ids in notes.groupby(notes).groups.items():
+        if note:
+            warnings.warn(f"{kind} {listing(ids)}: {note}.", stacklevel=3)
 
 
 @contextmanager
@@ -154,7 +156,9 @@ def _open_map(
         masks = [] if mask is None else [mask_reader(mask, grid, stack)]
         tiler = Tiler(list(stack.layers.values()), grid, "nearest", masks)
         cells = PolygonCells(stack, grid, shapes)
-        extras = [*SUMMARIES, "counts", *["realisations"] * realisations]
+        extras = [*SUMMARIES, "counts"]
+        if realisations:
+            extras.append("realisations")
 
         def compute(window: Window) -> Piece | None:
             if not len((tile := tiler.read(window)).cells):

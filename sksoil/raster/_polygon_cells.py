@@ -53,9 +53,8 @@ class PolygonCells:
         def luckiest(table: pd.DataFrame) -> pd.DataFrame:
             order = np.argsort(table.index)
             polygon = table[UNIT].iloc[order]
-            return table.iloc[
-                order[polygon.groupby(polygon.to_numpy()).cumcount().to_numpy() < limits[polygon]]
-            ]
+            rank = polygon.groupby(polygon.to_numpy()).cumcount().to_numpy()
+            return table.iloc[order[rank < limits[polygon]]]
 
         def read(window: Window) -> tuple[pd.DataFrame, np.ndarray] | None:
             if not len((tile := tiler.read(window)).cells):
@@ -67,10 +66,10 @@ class PolygonCells:
             return luckiest(table), np.bincount(table[UNIT], minlength=len(wanted))
 
         windows = tiler.windows(tile_size, 4 * len(tiler.layers))  # sorting copies the table
-        kept, n_cells = [], np.zeros(len(wanted), dtype=int)
-        for table, counts in filter(
-            None, progress(in_threads(read, windows, n_jobs), len(windows), "Sampling")
-        ):
+        tiles = progress(in_threads(read, windows, n_jobs), len(windows), "Sampling")
+        kept = []
+        n_cells = np.zeros(len(wanted), dtype=int)
+        for table, counts in filter(None, tiles):
             kept.append(table)
             n_cells += counts
             if sum(map(len, kept)) > 1.5 * limits.sum():
@@ -100,13 +99,11 @@ class PolygonCells:
         table = pd.DataFrame(dict(zip(self.names, (x, y), strict=True)) | values)
         table[UNIT] = self.polygons.at_points(x, y)
         complete = table.notna().all(axis=1)
+        unmapped = positions_in(stated.classes, classes) < 0
         faults = {
             "not used, as it has no class": classes.isna(),
             "not used, as it is off the rasters or on nodata": ~complete,
-            "its class is in no polygon, so only plain voting can predict it": positions_in(
-                stated.classes, classes
-            )
-            < 0,
+            "its class is in no polygon, so only plain voting can predict it": unmapped,
         }
         account = pd.DataFrame(
             {

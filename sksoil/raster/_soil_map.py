@@ -8,7 +8,7 @@ from sksoil._core.geometry import row_ids
 from sksoil._core.parameters import listing
 from sksoil._core.tables import as_frame, find_column
 from sksoil._io.vectors import read_table_file
-from sksoil._legacy_maps.composition import is_wide, positions_in, tidy_labels
+from sksoil._legacy_maps.composition import is_wide, polygon_ids, positions_in, tidy_labels
 
 
 def read_soil_map(polygons: Any, composition: Any, unit: str | None) -> tuple[Any, pd.DataFrame]:
@@ -23,34 +23,18 @@ def read_soil_map(polygons: Any, composition: Any, unit: str | None) -> tuple[An
         table = _join_parts(table, column)
     ids = tidy_labels(table.index + 1 if column is None else table[column])
     shapes = table.geometry.set_axis(pd.Index(ids.tolist(), name="unit"))
-    if composition is None and not is_wide(
-        table
-    ):  # the long layout repeats a polygon for each class
-        shapes = shapes[
-            ~pd.DataFrame({"id": ids, "shape": table.geometry.to_wkb()}).duplicated().to_numpy()
-        ]
-    if shapes.index.has_duplicates:
-        repeated = shapes.index[shapes.index.duplicated()].unique()
-        raise ValueError(
-            f"Polygon {listing(repeated)} has a repeated id. Give each its own, or dissolve them."
-        )
-    if len(
-        others := shapes.index[
-            ~shapes.geom_type.isin(["Polygon", "MultiPolygon"]) | shapes.is_empty
-        ]
-    ):
-        raise ValueError(
-            f"Polygon {listing(others)} has no polygon as its geometry. Repair or remove it."
-        )
+    if composition is None and not is_wide(table):
+        # The long layout repeats a polygon for each class.
+        rows = pd.DataFrame({"id": ids, "shape": table.geometry.to_wkb()})
+        shapes = shapes[~rows.duplicated().to_numpy()]
+    _check_shapes(shapes)
 
     shares = pd.DataFrame(table)
     if composition is not None:
         shares = as_frame(read_table_file(composition)).reset_index(drop=True)
-        own = find_column(shares, str(column), required=False) or find_column(
-            shares, "unit", "composition"
-        )
-        ids = tidy_labels(shares[own])
-        if len(absent := shapes.index[positions_in(ids.dropna().unique(), shapes.index) < 0]):
+        ids = polygon_ids(shares, column)
+        absent = shapes.index[positions_in(ids.dropna().unique(), shapes.index) < 0]
+        if len(absent):
             raise ValueError(
                 f"Polygon {listing(absent)} is not in the composition. Add it, or remove it."
             )
@@ -59,6 +43,20 @@ def read_soil_map(polygons: Any, composition: Any, unit: str | None) -> tuple[An
     areas = (shapes if shapes.crs is None else shapes.to_crs(6933)).area.to_numpy()
     shares = shares[[name for name in shares if str(name).strip().lower() not in ("unit", "area")]]
     return shapes, shares.assign(unit=ids, area=areas[position])[(position >= 0) | ids.isna()]
+
+
+def _check_shapes(shapes: Any) -> None:
+    if shapes.index.has_duplicates:
+        repeated = shapes.index[shapes.index.duplicated()].unique()
+        raise ValueError(
+            f"Polygon {listing(repeated)} has a repeated id. Give each its own, or dissolve them."
+        )
+    is_polygon = shapes.geom_type.isin(["Polygon", "MultiPolygon"]) & ~shapes.is_empty
+    if not is_polygon.all():
+        raise ValueError(
+            f"Polygon {listing(shapes.index[~is_polygon])} has no polygon as its geometry. Repair "
+            "or remove it."
+        )
 
 
 def _join_parts(table: Any, column: str) -> Any:
