@@ -18,8 +18,8 @@ import sksoil
 from benchmarks.accuracy import SEEDS, pykrige_and_forest
 from benchmarks.harness import Case
 from benchmarks.surveys import DATA, by_task, eight_tasks, further_tasks, print_table
-from sksoil._trees.packing import default_forest
 from sksoil._presets import MODELS
+from sksoil._trees.packing import default_forest
 from sksoil.datasets import make_landscape
 from tests.random_tabpfn import write_checkpoint
 

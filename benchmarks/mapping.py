@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 import sksoil
 from benchmarks.harness import Case
 from benchmarks.surveys import DATA
-from sksoil._trees.packing import fast_predict
+from sksoil.base import fast_predict
 
 LAYERS = ["DEMSRT6", "TWISRT6", "TIRAST6", "PRMGEO6"]
 

@@ -1,4 +1,5 @@
 from . import (
+    base,
     classification,
     covariates,
     datasets,
@@ -55,6 +56,8 @@ from .model_selection import (
     KnownSiteKFold,
     SpatialKFold,
     evaluate,
+    make_folds,
+    validation_folds,
 )
 from .preprocessing import (
     CorrelationSelector,
@@ -129,6 +132,7 @@ __all__ = [
     "UniversalKriging",
     "Variogram",
     "bare_soil_composite",
+    "base",
     "carbon_stock",
     "classification",
     "covariates",
@@ -146,6 +150,7 @@ __all__ = [
     "kriging",
     "learners",
     "local_outliers",
+    "make_folds",
     "map_survey",
     "metrics",
     "model_selection",
@@ -165,6 +170,7 @@ __all__ = [
     "terrain",
     "texture_class",
     "uncertainty",
+    "validation_folds",
     "workflow",
     "write_report",
 ]

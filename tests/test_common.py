@@ -23,8 +23,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sksoil
-from sksoil._core.forecast import forecast
-from sksoil._core.models import spatial_step
+from sksoil.base import forecast, is_spatial
 from sksoil.datasets import make_landscape
 from tests.random_tabpfn import CHECKPOINT
 
@@ -115,14 +114,14 @@ def each(estimators):
 
 ESTIMATORS = list(discover())
 REGRESSORS = [e for e in ESTIMATORS if is_regressor(e)]
-SPATIAL = [e for e in REGRESSORS if spatial_step(e) is not None]
+SPATIAL = [e for e in REGRESSORS if is_spatial(e)]
 TRANSFORMERS = [e for e in ESTIMATORS if hasattr(e, "transform")]
 
 X, Y, GRID = SURVEY.X, SURVEY.y, SURVEY.grid.iloc[::7]
 
 
 def answers(model, table):
-    if forecast(model, table, spread=True).quantiles is None:
+    if forecast(model, table, uncertainty=True).quantiles is None:
         return model.predict(table)[:, None].repeat(3, axis=1)
     return np.column_stack([model.predict(table), sksoil.predict_interval(model, table, 0.8)])
 
@@ -145,7 +144,7 @@ def for_arrays(estimator):
         estimator = with_params(estimator, secondary=np.random.default_rng(0).normal(size=(9, 3)))
     if isinstance(estimator, sksoil.SpectralIndices):
         return with_params(estimator, bands={"red": 0, "nir": 0})
-    return estimator if spatial_step(estimator) is None else with_params(estimator, coords=(0, 1))
+    return estimator if not is_spatial(estimator) else with_params(estimator, coords=(0, 1))
 
 
 @parametrize_with_checks(
@@ -328,6 +327,6 @@ def test_transformers_return_the_frame_they_describe(estimator, convert):
             assert result[name].equals(table[name])
 
 
-@each([e for e in TRANSFORMERS if spatial_step(e) is None])
+@each([e for e in TRANSFORMERS if not is_spatial(e)])
 def test_transformers_do_not_need_coordinates(estimator):
     assert clone(estimator).fit_transform(X.iloc[:, 2:], Y).shape[0] == len(X)

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn import ensemble, tree
 from sklearn.base import clone, is_classifier
 
-from sksoil._trees.packing import fast_predict, fast_predict_proba
+from sksoil.base import fast_predict, forecast
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,9 @@ def test_the_kernel_gives_scikit_learns_own_results(model, seed, n_rows, gaps):
     targets[random.uniform(size=targets.shape) < 0.1] = np.nan
     assert_array_equal(fast_predict(model, targets, n_jobs=2), model.predict(targets))
     if is_classifier(model):
-        assert_array_equal(fast_predict_proba(model, targets), model.predict_proba(targets))
+        assert_array_equal(
+            forecast(model, targets, uncertainty=True).probabilities, model.predict_proba(targets)
+        )
 
 
 def test_a_refit_is_noticed(landscape):

@@ -16,7 +16,7 @@ from xgboost import XGBRegressor
 
 import sksoil
 from sksoil._gp import process as _process
-from sksoil._trees.packing import fast_predict
+from sksoil.base import fast_predict
 from sksoil.datasets import make_landscape
 from sksoil.learners._pcr import stepwise
 from sksoil.metrics import picp

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from sksoil._core.encoding import Encoding
-from sksoil._core.geometry import UnitFrame
+from sksoil._core.geometry import ScaledFrame
 from sksoil._core.layout import Layout
 from sksoil._core.parallel import by_chunk
 from sksoil._trees.growing import SmallForest
@@ -31,18 +31,25 @@ class Difficulty:
         prediction: np.ndarray,
         errors: np.ndarray,
         groups: np.ndarray,
+        weights: np.ndarray | None,
         random_state: Any,
     ) -> None:
         self.coordinates = layout.coordinates
         self.encoding = Encoding.of(layout.covariates(frame), skip_unusable=True)
         if self.coordinates is not None:
-            self.unit_frame = UnitFrame.around(self.coordinates.locate(frame))
+            self.scaled_frame = ScaledFrame.around(self.coordinates.locate(frame))
         features, sizes = self._features(frame, prediction), np.abs(errors)
         self.floor = _FLOOR * sizes.mean() or 1
         seed = check_random_state(0 if random_state is None else random_state).randint(2**31 - 1)
         min_leaf = max(10, len(sizes) // 500)
         self.forest = SmallForest.grow(
-            features, sizes, groups, seed, n_trees=_N_TREES, min_leaf=min_leaf
+            features,
+            sizes,
+            groups,
+            seed,
+            n_trees=_N_TREES,
+            min_leaf=min_leaf,
+            weights=1.0 if weights is None else weights,
         )
         held_out = self.forest.out_of_bag(features, groups)
         self.held_out = self.floor + np.where(np.isnan(held_out), sizes.mean(), held_out)
@@ -56,5 +63,5 @@ class Difficulty:
     def _features(self, frame: pd.DataFrame, prediction: np.ndarray) -> np.ndarray:
         columns = [self.encoding.matrix(frame, warn=False), prediction]
         if self.coordinates is not None:
-            columns.append(self.unit_frame(self.coordinates.locate(frame))[:, :2])
+            columns.append(self.scaled_frame(self.coordinates.locate(frame))[:, :2])
         return np.column_stack(columns).astype(np.float32)

@@ -10,13 +10,18 @@ from sklearn.dummy import DummyRegressor
 
 from sksoil._calibration.difficulty import Difficulty
 from sksoil._core.layout import Layout
+from sksoil._core.weighting import outer_quantiles
+
+
+class TooFewSamplesError(ValueError):
+    """There are not enough held-out errors for the wanted coverage."""
 
 
 def require_samples(n_locations: int, tail: float, coverage: float) -> None:
     """Refuse a tail that is thinner than one location's share."""
     needed = math.ceil(1 / tail - 1e-9)
     if n_locations < needed:
-        raise ValueError(
+        raise TooFewSamplesError(
             f"A coverage of {coverage:g} needs held-out errors at {needed:,} separate locations; "
             f"there are only {n_locations:,}. Ask for a lower coverage, or add samples."
         )
@@ -53,11 +58,13 @@ class Calibration:
         bounds: tuple[float, float],
         n_locations: int,
         min_spread: float = 0,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.bounds, self.n_locations = bounds, n_locations
         # A model that claims certainty somewhere must not get an infinite score there.
         self.min_spread = max(0.05 * spread.mean(), min_spread) or 1
         self.scores = (observed - np.clip(prediction, *bounds)) / spread.clip(self.min_spread)
+        self.weights = weights
         self.difficulty: Difficulty | None = None
 
     def adapt(
@@ -71,7 +78,7 @@ class Calibration:
         """Learn where errors are large. No row is scaled by what its group in `apart` showed."""
         if self.n_locations > 1:
             self.difficulty = Difficulty(
-                layout, frame, prediction, self.scores, apart, random_state
+                layout, frame, prediction, self.scores, apart, self.weights, random_state
             )
             self.scores = self.scores / self.difficulty.held_out
 
@@ -93,6 +100,8 @@ class Calibration:
 
         coverages = np.round(np.abs(2 * levels - 1), 12)
         require_samples(self.n_locations, (1 - coverages.max()) / 2, coverages.max())
+        if self.weights is not None:  # MAPIE takes none
+            return outer_quantiles(self.scores, levels, self.weights)
         quantiles, in_tail = np.quantile(self.scores, levels), coverages >= 0.5
         if in_tail.any():
             nothing = np.zeros((len(self.scores), 1))

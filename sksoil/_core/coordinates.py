@@ -44,6 +44,15 @@ class Coordinates:
         self.check_degrees(values)
         return on_sphere(values)
 
+    def as_option(self) -> Coords:
+        """Return the `coords` by which these columns are found again."""
+        return (self.columns[0], self.columns[1]) if len(self.columns) == 2 else "auto"
+
+    def as_table(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the coordinates under names that tell degrees from planar ones."""
+        names = ["lon", "lat"] if self.geographic else ["x", "y"]
+        return pd.DataFrame(self.east_north(frame), columns=names)
+
     def check_degrees(self, values: np.ndarray) -> None:
         """Refuse longitudes and latitudes that are not on Earth."""
         if self.geographic and (np.abs(values) > (360, 90)).any():

@@ -73,14 +73,14 @@ class LocalFrame:
 
 
 @dataclass(frozen=True)
-class UnitFrame:
+class ScaledFrame:
     """Local axes in diagonals of a survey, rounded so that unit and origin do not matter."""
 
     local: LocalFrame
     diagonal: float
 
     @classmethod
-    def around(cls, locations: np.ndarray) -> "UnitFrame":
+    def around(cls, locations: np.ndarray) -> "ScaledFrame":
         """Fit a frame to some locations."""
         local = LocalFrame.around(locations)
         return cls(local, diagonal(local(locations)) or 1)
@@ -106,7 +106,7 @@ def diagonal(points: np.ndarray) -> float:
     return float(np.linalg.norm(np.ptp(points, axis=0)))
 
 
-def unitless(points: np.ndarray) -> np.ndarray:
+def scale_free(points: np.ndarray) -> np.ndarray:
     """Scale points to a diagonal of 1 and round them.
 
     Discrete choices made from the result, such as clusters or tied neighbours, are the same for

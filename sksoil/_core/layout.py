@@ -8,21 +8,8 @@ import pandas as pd
 
 from sksoil._core.coordinates import Coordinates, Coords, coordinate_columns, find_coordinates
 from sksoil._core.geometry import linked_ids, row_ids
-from sksoil._core.models import steps
 
 _MIN_CELLS = 20
-
-
-def locating_options(models: Any, coords: Coords, crs: Any) -> tuple[Coords, Any]:
-    """Fill in `coords` and `crs` from the first model step or splitter that has them."""
-    for model in models:
-        for step in list(steps(model)) or [model]:
-            if isinstance(coords, str):
-                coords = getattr(step, "coords", coords)
-            crs = getattr(step, "crs", None) if crs is None else crs
-            if not hasattr(step, "coords"):
-                break  # a step that knows nothing of coordinates may rename or move them
-    return coords, crs
 
 
 @dataclass(frozen=True)
@@ -42,7 +29,7 @@ class Layout:
         """Return the columns that are not coordinates."""
         return frame if self.coordinates is None else self.coordinates.covariates(frame)
 
-    def units(self, frame: pd.DataFrame, groups: Any, cells: bool = False) -> np.ndarray:
+    def bundles(self, frame: pd.DataFrame, groups: Any, *, cells: bool = False) -> np.ndarray:
         """Give one id to rows that must stay together: those of one location or group.
 
         With `cells`, or without coordinates, rows with identical covariates stay together too.

@@ -76,9 +76,7 @@ def read_labels(y: Any, n_rows: int) -> np.ndarray:
         y = np.asarray(y)
     if len(shape := list(getattr(y, "shape", ()))) == 2 and shape[1] > 1:
         raise ValueError(
-            f"y should be a 1d array, got an array of shape {y.shape} instead. Give one target; "
-            f"score a TextureRegressor with scikit-learn's cross_validate, and put selectors "
-            f"inside it."
+            f"y should be a 1d array, got an array of shape {y.shape} instead. Give one target."
         )
     values = column_or_1d(y, warn=True)
     if len(values) != n_rows:
@@ -100,6 +98,19 @@ def read_target(y: Any, n_rows: int) -> np.ndarray:
     values = as_numbers(pd.Series(read_labels(y, n_rows)), "The target y")
     refuse_missing(values, "The target y")
     return values
+
+
+def read_targets(y: Any, n_rows: int) -> np.ndarray:
+    """Return one numeric target, shape (n,), or several, shape (n, t)."""
+    if target_names(y) is None:
+        return read_target(y, n_rows)
+    return np.column_stack([read_target(column, n_rows) for _, column in as_frame(y).items()])
+
+
+def target_names(y: Any) -> list[Label] | None:
+    """Return the names of several targets, or their positions. One target has none."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
+    return list(as_frame(y).columns) if len(shape) == 2 and shape[1] > 1 else None
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -154,7 +165,7 @@ def refuse_infinite(values: np.ndarray, what: str) -> None:
 
 def take_rows(X: Table, rows: np.ndarray) -> Table:
     """Select rows by position, from any kind of table."""
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X, pd.DataFrame | pd.Series):
         return X.iloc[rows]
     return X[rows] if _is_polars(X) else np.asarray(X)[rows]
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial import KDTree
 
-from sksoil._core.geometry import compact_groups, first_rows, row_ids, unitless
+from sksoil._core.geometry import compact_groups, first_rows, row_ids, scale_free
 from sksoil._core.replicates import Replicates
 
 _JOINT_SITES = 400
@@ -99,7 +99,7 @@ class Sites:
         """
         if len(self) <= _JOINT_SITES:
             return [Block(np.arange(len(self)), 0, 0)]
-        points = unitless(self.places)
+        points = scale_free(self.places)
         order = np.lexsort(points.T)[np.random.RandomState(0).permutation(len(self))]
         blocks, done, level = [Block(order[:_FIRST_LEVEL], 0, 0)], _FIRST_LEVEL, 1
         while done < len(self):

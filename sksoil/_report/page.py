@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from sksoil import __version__
-from sksoil._core.models import steps
 from sksoil._io.grid import describe_crs
 from sksoil._io.preview import read_preview
 from sksoil._io.sources import Rasters
 from sksoil._report import figures, text
 from sksoil._report.study import Study, Target
+from sksoil.base import steps
 from sksoil.raster import predict_raster
 
 PREVIEW_SIDE = 600  # a page can show no more cells
@@ -67,7 +67,7 @@ class Report:
             coverage=f"{study.coverage:.0%}",
             has_limits=study.has_limits,
             n_samples=len(study.X),
-            n_locations=int(study.layout.units(study.X, None).max()) + 1,
+            n_locations=int(study.layout.bundles(study.X, None).max()) + 1,
             covariates=[str(name) for name in study.layout.covariates(study.X)],
             components=text.components(study.numeric_covariates),
             about_folds=text.about_folds(study, self.length),

@@ -12,12 +12,11 @@ from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
 from sksoil._core.folds import Split
 from sksoil._core.layout import Layout
-from sksoil._core.models import EncodesClassesMixin, steps
 from sksoil._trees.growing import SmallForest
+from sksoil.base import EncodesClassesMixin, Samples, steps
 from sksoil.inspection import importance
 from sksoil.kriging import OrdinaryKriging
-from sksoil.model_selection import KNNDM, Evaluation, evaluate
-from sksoil.model_selection._resolve import frozen_splits
+from sksoil.model_selection import KNNDM, Evaluation, evaluate, make_folds
 from sksoil.uncertainty import AreaOfApplicability
 
 OURS = "this map"
@@ -101,9 +100,8 @@ class Study:
         if knndm is not None and (cv is None or isinstance(cv, int)):
             cv = KNNDM(domain, cv or 5, random_state=random_state, **where)
         values = y.iloc[:, 0].to_numpy()
-        splits = frozen_splits(
-            cv, X, values, layout.units(X, groups), groups, random_state=random_state
-        )
+        samples = Samples.read(X, values, groups=groups, read_y=lambda y, _: y, **where)
+        splits = make_folds(cv, samples, random_state=random_state)
         shared: dict[str, Any] = where | {"cv": splits, "groups": groups, "n_jobs": n_jobs}
         models = {OURS: model} | _baselines(model, X, layout, where)
         evaluation = evaluate(models, X, values, coverage=coverage, return_estimator=True, **shared)

@@ -15,18 +15,18 @@ from sksoil._trees.packing import PackedTrees
 
 @dataclass(frozen=True)
 class SmallForest:
-    """A random forest that resamples whole units. Missing values rank above all others.
+    """A random forest that resamples whole bundles of rows. Missing values rank above all others.
 
     Attributes
     ----------
     importances : each column's share of the drop in squared error
-    units : the distinct units of the training rows
-    in_bag : (n_trees, n_units) whether a tree was grown on a unit
+    bundles : the distinct bundles of the training rows
+    in_bag : (n_trees, n_bundles) whether a tree was grown on a bundle
     """
 
     trees: PackedTrees
     importances: np.ndarray
-    units: np.ndarray
+    bundles: np.ndarray
     in_bag: np.ndarray
 
     @classmethod
@@ -34,7 +34,7 @@ class SmallForest:
         cls,
         X: np.ndarray,
         y: np.ndarray,
-        units: np.ndarray,
+        bundles: np.ndarray,
         seed: int,
         *,
         n_trees: int,
@@ -46,14 +46,14 @@ class SmallForest:
         """Grow the trees. A split tries `n_tried` columns, by default a third."""
         columns = np.array(X.T if X.shape[1] else np.zeros((1, len(X))), np.float32, order="C")
         columns[np.isnan(columns)] = np.inf
-        distinct, units = np.unique(units, return_inverse=True)
-        n_units, random = len(distinct), np.random.default_rng(seed)
+        distinct, bundles = np.unique(bundles, return_inverse=True)
+        n_bundles, random = len(distinct), np.random.default_rng(seed)
         draws = (
-            random.integers(n_units, size=(n_trees, n_units))
-            + n_units * np.arange(n_trees)[:, None]
+            random.integers(n_bundles, size=(n_trees, n_bundles))
+            + n_bundles * np.arange(n_trees)[:, None]
         )
         counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
-        tree_weights = np.ascontiguousarray(counts[:, units] * weights, dtype=float)
+        tree_weights = np.ascontiguousarray(counts[:, bundles] * weights, dtype=float)
 
         capacity = int(np.count_nonzero(tree_weights)) // min_leaf + n_trees
         nodes, leaf_values = np.empty(capacity, NODE), np.empty(capacity)
@@ -90,9 +90,9 @@ class SmallForest:
         """Average all trees."""
         return self.trees.total(X)[:, 0] / len(self.in_bag)
 
-    def out_of_bag(self, X: np.ndarray, units: np.ndarray) -> np.ndarray:
-        """Predict rows by the trees that saw nothing of their unit. NaN where all trees did."""
-        at = np.searchsorted(self.units, units).clip(max=len(self.units) - 1)
-        votes = np.ascontiguousarray(~(self.in_bag[:, at] & (self.units[at] == units)))
+    def out_of_bag(self, X: np.ndarray, bundles: np.ndarray) -> np.ndarray:
+        """Predict rows by the trees that saw nothing of their bundle. NaN where all trees did."""
+        at = np.searchsorted(self.bundles, bundles).clip(max=len(self.bundles) - 1)
+        votes = np.ascontiguousarray(~(self.in_bag[:, at] & (self.bundles[at] == bundles)))
         counts = votes.sum(axis=0)
         return self.trees.total(X, votes)[:, 0] / np.where(counts, counts, np.nan)

@@ -6,11 +6,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import validate_data
 
-from sksoil._core.models import last_step
-from sksoil._core.parallel import by_chunk, thread_count
+from sksoil._core.parallel import by_chunk
 from sksoil._core.tables import Table
 from sksoil._kernels.trees import BLOCK, LEAF, NODE, sum_leaves
 
@@ -161,19 +161,17 @@ def _combine_leaves(model: Any, X: Table, n_jobs: int | None) -> np.ndarray:
     return start + model.learning_rate * totals
 
 
-def fast_predict(model: Any, X: Table, n_jobs: int | None = None) -> np.ndarray:
-    """Return `model.predict(X)`, through the kernel where the model ends in trees."""
-    model, X = last_step(model, X)
+def predict_packed(model: Any, X: Table, n_jobs: int | None) -> np.ndarray:
+    """Return `model.predict(X)`, through the kernel if the model is made of trees."""
     if not _uses_kernel(model, X):
         return np.asarray(model.predict(X))
     means = _combine_leaves(model, X, getattr(model, "n_jobs", None) if n_jobs is None else n_jobs)
-    return model.classes_[means.argmax(axis=1)] if hasattr(model, "classes_") else means[:, 0]
+    return model.classes_[means.argmax(axis=1)] if is_classifier(model) else means[:, 0]
 
 
-def fast_predict_proba(model: Any, X: Table, n_jobs: int | None = None) -> np.ndarray:
-    """Return `model.predict_proba(X)`, through the kernel where the model ends in trees."""
-    model, X = last_step(model, X)
-    return _combine_leaves(model, X, n_jobs) if _uses_kernel(model, X) else model.predict_proba(X)
+def probabilities_packed(model: Any, X: Table) -> np.ndarray:
+    """Return `model.predict_proba(X)`, through the kernel if the model is made of trees."""
+    return _combine_leaves(model, X, None) if _uses_kernel(model, X) else model.predict_proba(X)
 
 
 def out_of_bag(forest: Any, X: Table, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -195,11 +193,9 @@ def default_forest(random_state: Any = None) -> Any:
     )
 
 
-def fit_in_threads(model: Any, X: Table, y: np.ndarray, n_jobs: int | None) -> Any:
-    """Fit a model, lending `n_jobs` to a forest that has none. Its trees do not depend on it."""
-    if not is_forest(model) or model.n_jobs is not None or len(y) < _THREADED_FIT_ROWS:
-        return model.fit(X, y)
-    return model.set_params(n_jobs=thread_count(n_jobs)).fit(X, y).set_params(n_jobs=None)
+def gains_from_threads(model: Any, n_rows: int) -> bool:
+    """Say whether a model is a forest without `n_jobs` that would grow faster with some."""
+    return is_forest(model) and model.n_jobs is None and n_rows >= _THREADED_FIT_ROWS
 
 
 def tree_inputs(values: np.ndarray) -> np.ndarray:

@@ -15,23 +15,32 @@ from sklearn.utils import Tags, check_random_state
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
-from sksoil._core.forecast import Forecast, Parts
 from sksoil._core.layout import Layout
-from sksoil._core.models import seeded_clone, takes_classes, with_default_part
 from sksoil._core.parallel import by_chunk, in_threads, progress
 from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, read_labels, read_table, take_rows
 from sksoil._core.ties import most_probable
 from sksoil._kernels.sampling import draw_from_groups
 from sksoil._legacy_maps.composition import Composition, positions_in, sorted_labels, tidy_labels
-from sksoil._trees.packing import PackedTrees, fast_predict, is_forest, is_tree_model, tree_inputs
+from sksoil._trees.packing import PackedTrees, is_forest, is_tree_model, tree_inputs
+from sksoil.base import (
+    Bands,
+    CoordinatesMixin,
+    Description,
+    Forecast,
+    ProbabilityMixin,
+    fast_predict,
+    seeded_clone,
+    takes_classes,
+    with_default_part,
+)
 from sksoil.classification._matching import ShareMatcher
 
 _CHUNK_ROWS = 2**15
 _MATCHED_ROWS = 5000  # per polygon
 
 
-class DSMARTClassifier(ClassifierMixin, BaseEstimator):
+class DSMARTClassifier(ProbabilityMixin, CoordinatesMixin, ClassifierMixin, BaseEstimator):
     """Place the classes of a legacy map's polygons cell by cell.
 
     Each realisation draws cells in every polygon, gives them classes in the polygon's shares, adds
@@ -272,7 +281,7 @@ class DSMARTClassifier(ClassifierMixin, BaseEstimator):
     def _in_a_sites_cell(self, frame: pd.DataFrame, sites: np.ndarray) -> np.ndarray:
         if not len(sites):
             return np.zeros(len(frame), dtype=bool)
-        cells = self.layout_.units(frame.drop(columns=[self.unit_column_]), None, cells=True)
+        cells = self.layout_.bundles(frame.drop(columns=[self.unit_column_]), None, cells=True)
         return np.isin(cells, cells[sites])
 
     def _deal_slots(
@@ -318,7 +327,8 @@ class DSMARTClassifier(ClassifierMixin, BaseEstimator):
 
         return by_chunk(count, len(inputs), _CHUNK_ROWS, self.n_jobs)
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X. A tie is broken by chance, but alike in every call."""
         frame = read_table(self, X, reset=False)
         inputs = self._inputs(frame)
         self.encoding_.warn_of_gaps(frame)
@@ -328,22 +338,18 @@ class DSMARTClassifier(ClassifierMixin, BaseEstimator):
             polygon = positions_in(self.units_, frame[self.unit_column_])
             inside = np.flatnonzero(polygon >= 0)
             probabilities[inside] = self.matcher_(polygon[inside], votes[inside])
-        parts: Parts = {
+        bands: Bands = {
             "counts": lambda: pd.DataFrame(votes, columns=self.classes_).add_prefix("count_"),
             "realisations": lambda: {
                 f"realisation_{i}": c for i, c in enumerate(self._realisations(inputs), 1)
             },
         }
         best = most_probable(probabilities, frame.drop(columns=[self.unit_column_]))
-        return Forecast(self.classes_[best], parts=parts, probabilities=probabilities)
+        return Forecast(self.classes_[best], bands=bands, probabilities=probabilities)
 
-    def predict_proba(self, X: Table) -> np.ndarray:
-        """Return the probability of each of `classes_`, shape (n, n_classes)."""
-        return self._forecast(X, spread=False).probabilities
-
-    def predict(self, X: Table) -> np.ndarray:
-        """Return the most probable class. A tie is broken by chance, but alike in every call."""
-        return self._forecast(X, spread=False).prediction
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return Description(coordinates=self.layout_.coordinates).stating(self.encoding_)
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy over the rows whose class is known."""

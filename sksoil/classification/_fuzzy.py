@@ -13,18 +13,18 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding, spelling
-from sksoil._core.forecast import Forecast
 from sksoil._core.layout import Layout
 from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, as_numbers, read_classes, read_table, refuse_missing
 from sksoil._core.ties import most_probable
+from sksoil.base import CoordinatesMixin, Description, Forecast, ProbabilityMixin
 
 _HALF_WIDTH = np.sqrt(2 * np.log(2))  # where a normal curve falls to half, in standard deviations
 _PRIOR_SAMPLES = 2  # a class with few samples borrows the spread of all samples
 _FORMS = '("bell", "s" or "z", optimum, width) or ("bell", optimum, left, right)'
 
 
-class FuzzySoilClassifier(ClassifierMixin, BaseEstimator):
+class FuzzySoilClassifier(ProbabilityMixin, CoordinatesMixin, ClassifierMixin, BaseEstimator):
     """Map how well each place suits each soil class, by its least favourable covariate (SoLIM).
 
     A curve gives a covariate's optimality for a class: 1 at the optimum, falling like a bell to 0.5
@@ -115,29 +115,29 @@ class FuzzySoilClassifier(ClassifierMixin, BaseEstimator):
                 )
         return logs.T
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Give the class of the highest membership, and the memberships scaled to sum to 1.
+
+        Those are not calibrated probabilities.
+        """
         frame = read_table(self, X, reset=False)
         logs = self._log_memberships(frame)
         probabilities = softmax(logs, axis=1)
         memberships = pd.DataFrame(np.exp(logs), frame.index, self.classes_)
-        parts: dict[str, Any] = {"memberships": lambda: memberships.add_prefix("membership_")}
+        bands: dict[str, Any] = {"memberships": lambda: memberships.add_prefix("membership_")}
         if self.typical_values is not None:
-            parts["property"] = lambda: probabilities @ self._typical(self.typical_values)
+            bands["property"] = lambda: probabilities @ self._typical(self.typical_values)
         best = most_probable(probabilities, frame)
-        return Forecast(self.classes_[best], parts=parts, probabilities=probabilities)
+        return Forecast(self.classes_[best], bands=bands, probabilities=probabilities)
 
     def memberships(self, X: Table) -> pd.DataFrame:
         """Return a column per class, from 0 to 1. A row that is all low fits no class."""
         frame = read_table(self, X, reset=False)
         return pd.DataFrame(np.exp(self._log_memberships(frame)), frame.index, self.classes_)
 
-    def predict_proba(self, X: Table) -> np.ndarray:
-        """Return the memberships scaled to sum to 1. They are not calibrated probabilities."""
-        return self._forecast(X, spread=False).probabilities
-
-    def predict(self, X: Table) -> np.ndarray:
-        """Return the class with the highest membership: the hardened map."""
-        return self._forecast(X, spread=False).prediction
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return Description().stating(self.encoding_)
 
     def predict_property(self, X: Table, typical_values: Mapping | None = None) -> np.ndarray:
         """Return the membership-weighted mean of the classes' typical values."""

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from sksoil._core.design import LinearDesign
-from sksoil._core.forecast import Forecast, GaussianMixin
 from sksoil._core.geometry import LocalFrame, row_ids
-from sksoil._core.models import SpatialMixin
 from sksoil._core.tables import Table, read_target
+from sksoil.base import Description, Forecast, GaussianMixin, Samples, SpatialMixin
 
 
 class VaryingCoefficients(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
@@ -24,9 +23,9 @@ class VaryingCoefficients(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstim
 
     def _read_fit(self, X: Table, y: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the local points, the standardised design and the target."""
-        frame, locations = self._read_samples(X)
+        frame, locations = self.locate_samples(X)
         values = read_target(y, len(frame))
-        self.samples_ = frame, values
+        self.samples_ = Samples.of(frame, values)
         covariates = self.coordinates_.covariates(frame)
         if "intercept" in covariates:
             raise ValueError(
@@ -60,7 +59,7 @@ class VaryingCoefficients(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstim
         own unit. A class covariate has a column per class but the first, which is the reference. A
         covariate that is constant, or repeats others, has the coefficient 0.
         """
-        frame, locations = self._read_targets(X)
+        frame, locations = self.locate_cells(X)
         tables = self._coefficient_tables(self.local_frame_(locations), frame.index)
         return tables if return_std else tables[0]
 
@@ -73,15 +72,24 @@ class VaryingCoefficients(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstim
             for values in (found[:, 0], np.sqrt(np.maximum(found[:, 1], 0)))
         )
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
-        frame, locations = self._read_targets(X)
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return (
+            super()
+            .describe()
+            .stating(self.encoding_, samples=self.samples_, effect_scales=self.effect_scales_)
+        )
+
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
+        frame, locations = self.locate_cells(X)
         points = self.local_frame_(locations)
-        found = self._predict(points, self.design_.matrix(frame), spread)
+        found = self._predict(points, self.design_.matrix(frame), uncertainty)
         noise = self.noise_variance_ if self.include_noise else 0
         tables = cache(lambda: self._coefficient_tables(points, frame.index))
         return Forecast.gaussian(
             found[:, 0],
-            np.sqrt(np.maximum(found[:, 1], 0) + noise) if spread else None,
+            np.sqrt(np.maximum(found[:, 1], 0) + noise) if uncertainty else None,
             coefficients=lambda: tables()[0].add_prefix("coefficient_"),
             standard_errors=lambda: tables()[1].add_prefix("standard_error_"),
         )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import eigsh
 
-from sksoil._core.geometry import first_rows, row_ids, unitless
+from sksoil._core.geometry import first_rows, row_ids, scale_free
 from sksoil._gp.variogram import Variogram, correlation_kernel
 from sksoil._kernels.correlation import fill_correlations
 from sksoil._kernels.weighting import all_squared_distances
@@ -40,7 +40,7 @@ def choose_knots(points: np.ndarray, most: int) -> tuple[np.ndarray, float]:
     """Return the distinct locations, or a random `most` of them, and their largest distance."""
     knots = points[first_rows(row_ids(points))]
     if len(knots) > most:
-        knots = np.random.default_rng(0).permutation(knots[np.lexsort(unitless(knots).T)])[:most]
+        knots = np.random.default_rng(0).permutation(knots[np.lexsort(scale_free(knots).T)])[:most]
     by_axis = knots.T.copy()
     return knots, float(np.sqrt(all_squared_distances(by_axis, by_axis).max()))
 

@@ -14,15 +14,22 @@ from sklearn.utils import check_random_state
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
-from sksoil._core.forecast import Forecast, Parts
 from sksoil._core.geometry import LocalFrame, compact_groups, diagonal, first_rows, row_ids
 from sksoil._core.layout import Layout
-from sksoil._core.models import SpatialMixin
 from sksoil._core.parallel import by_chunk, in_threads
 from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table, read_target
 from sksoil._trees.growing import SmallForest
 from sksoil._trees.packing import tree_inputs
+from sksoil.base import (
+    Bands,
+    Description,
+    Forecast,
+    ForecastMixin,
+    GroupsMixin,
+    Samples,
+    SpatialMixin,
+)
 
 MAX_LOCAL_ROWS = 5 * 10**8  # anchors x bandwidth x trees, which sets the model's size
 _AUTO_BANDWIDTHS = (25, 50, 100, 200, 400)
@@ -63,7 +70,9 @@ class _LocalForests:
     held_out: np.ndarray
 
 
-class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
+class GeographicalRandomForest(
+    SpatialMixin, ForecastMixin, GroupsMixin, RegressorMixin, BaseEstimator
+):
     """Blend a global random forest with local ones, each grown on the samples around an anchor.
 
     A local forest weighs its samples by a bisquare kernel. A place draws on its six nearest
@@ -145,25 +154,25 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
         check_number("min_samples_leaf", self.min_samples_leaf, at_least=1, integer=True)
         whole = isinstance(self.max_features, Integral)
         check_number("max_features", self.max_features, above=0, at_most=None if whole else 1)
-        frame, locations = self._read_samples(X)
+        frame, locations = self.locate_samples(X)
         values = read_target(y, len(frame))
-        self.samples_ = frame, values
+        self.samples_ = Samples.of(frame, values)
         self.encoding_ = Encoding.of(self.coordinates_.covariates(frame))
         self.local_frame_ = LocalFrame.around(locations)
         self.extent_ = diagonal(self.local_frame_(locations)) or 1
         points, features = self._points(locations), tree_inputs(self.encoding_.matrix(frame))
-        units = Layout(self.coordinates_).units(frame, groups, cells=True)
+        bundles = Layout(self.coordinates_).bundles(frame, groups, cells=True)
         seed = check_random_state(self.random_state).randint(2**30)
         n_distinct = row_ids(np.column_stack([points, features])).max() + 1
         self.min_leaf_rows_ = round(self.min_samples_leaf * len(values) / n_distinct)
 
-        self.global_forest_ = self._grow(features, values, units, seed)
+        self.global_forest_ = self._grow(features, values, bundles, seed)
         self.importances_ = (
             self._by_covariate(self.global_forest_.importances[None]).iloc[0].rename(None)
         )
-        overall, lowest = self.global_forest_.out_of_bag(features, units), np.inf
+        overall, lowest = self.global_forest_.out_of_bag(features, bundles), np.inf
         for bandwidth in self._bandwidths(row_ids(points).max() + 1):
-            local = self._fit_local(bandwidth, points, features, values, units, seed)
+            local = self._fit_local(bandwidth, points, features, values, bundles, seed)
             weight = self._weight(values, overall, local.held_out)
             blend = overall + weight * (local.held_out - overall)
             known = np.isfinite(blend)
@@ -193,7 +202,7 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
         self,
         features: np.ndarray,
         values: np.ndarray,
-        units: np.ndarray,
+        bundles: np.ndarray,
         seed: int,
         weights: Any = 1.0,
     ) -> SmallForest:
@@ -205,7 +214,7 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
         return SmallForest.grow(
             features,
             values,
-            units,
+            bundles,
             seed,
             n_trees=self.n_estimators,
             min_leaf=self.min_leaf_rows_,
@@ -233,7 +242,7 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
         points: np.ndarray,
         features: np.ndarray,
         values: np.ndarray,
-        units: np.ndarray,
+        bundles: np.ndarray,
         seed: int,
     ) -> _LocalForests:
         sites = points[first_rows(row_ids(points))]
@@ -249,10 +258,10 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
             squared = np.sum((points[members] - centres[anchor]) ** 2, axis=1)
             weights = (1 - squared / reaches[anchor] ** 2) ** 2
             forest = self._grow(
-                features[members], values[members], units[members], seed + 1 + anchor, weights
+                features[members], values[members], bundles[members], seed + 1 + anchor, weights
             )
             rows = served.get(anchor, (members[:0],))[0]
-            return forest, forest.out_of_bag(features[rows], units[rows])
+            return forest, forest.out_of_bag(features[rows], bundles[rows])
 
         forests, total, weight = [], np.zeros(len(values)), np.zeros(len(values))
         for anchor, (forest, held_out) in enumerate(
@@ -279,7 +288,7 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
 
     def local_importances(self, X: Table) -> pd.DataFrame:
         """Return each covariate's share of the drop in squared error, in the nearby forests."""
-        frame, locations = self._read_targets(X)
+        frame, locations = self.locate_cells(X)
         return self._local_importances(self._points(locations)).set_axis(frame.index)
 
     def _local_importances(self, points: np.ndarray) -> pd.DataFrame:
@@ -289,12 +298,13 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
             blend[rows] += shares[:, None] * by_anchor[anchor]
         return pd.DataFrame(blend, columns=table.columns)
 
-    def predict(self, X: Table) -> np.ndarray:
-        """Predict the target at each row of X."""
-        return self._forecast(X, spread=False).prediction
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return super().describe().stating(self.encoding_, samples=self.samples_)
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
-        frame, locations = self._read_targets(X)
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
+        frame, locations = self.locate_cells(X)
         points, features = self._points(locations), tree_inputs(self.encoding_.matrix(frame))
         self.encoding_.warn_of_gaps(frame)
 
@@ -305,9 +315,9 @@ class GeographicalRandomForest(SpatialMixin, RegressorMixin, BaseEstimator):
             return np.column_stack([self.global_forest_.predict(some), local])
 
         overall, local = by_chunk(chunk, len(points), 2**17, self.n_jobs).T
-        parts: Parts = {
+        bands: Bands = {
             "global": lambda: overall,
             "local": lambda: local,
             "importances": lambda: self._local_importances(points).add_prefix("importance_"),
         }
-        return Forecast(overall + self.local_weight_ * (local - overall), parts=parts)
+        return Forecast(overall + self.local_weight_ * (local - overall), bands=bands)

@@ -12,13 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.alignment import columns_like, crs_of
 from sksoil._core.coordinates import Coords
-from sksoil._core.forecast import forecast
-from sksoil._core.layout import locating_options
 from sksoil._core.optional import require
 from sksoil._core.parallel import progress
 from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table, as_frame
-from sksoil._trees.packing import fast_predict_proba
+from sksoil.base import forecast, locating_options
 from sksoil.inspection._players import pieced, players_of
 
 MAX_ROWS = 100_000
@@ -80,11 +78,11 @@ def explain(
     players = players_of(frame, locating_options([model], coords, None)[0], together)
     both = pd.concat([frame, others], ignore_index=True)
 
-    def predict(donors: np.ndarray) -> np.ndarray:
+    def predict(donors: np.ndarray) -> Any:
         table = pieced(both, players, donors.astype(np.intp))
         if is_classifier(model):
-            return fast_predict_proba(model, table)
-        return forecast(model, table, spread=False).prediction
+            return forecast(model, table, uncertainty=True).probabilities
+        return forecast(model, table).prediction
 
     # shap mixes numbers only, so it mixes row numbers, which `predict` looks up. It takes close
     # numbers for equal, so those of the background are at the far end from the others.

@@ -1,23 +1,24 @@
 """Permutation importance on held-out samples."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import root_mean_squared_error, zero_one_loss
 from sklearn.utils import check_random_state
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.forecast import forecast
-from sksoil._core.layout import Layout, locating_options
+from sksoil._core.folds import Split
 from sksoil._core.parameters import check_number
-from sksoil._core.refitting import fit_rows, in_parallel
-from sksoil._core.tables import Table, as_frame, read_classes, read_target
+from sksoil._core.tables import Table, read_classes, read_targets
+from sksoil.base import Samples, fast_predict, held_out, locating_options
 from sksoil.inspection._players import Players, pieced, players_of
-from sksoil.model_selection._resolve import validation_splits
+from sksoil.model_selection import validation_folds
 
 _VALUES_PER_CALL = 2**21
 
@@ -30,6 +31,7 @@ def importance(
     cv: Any = None,
     together: Mapping[str, Any] | None = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     n_repeats: int = 5,
     loss: Callable[[np.ndarray, np.ndarray], float] | None = None,
     coords: Coords = "auto",
@@ -47,7 +49,7 @@ def importance(
     model : estimator, Pipeline or search
         Or a list with one fitted model per split, as `evaluate` returns with `return_estimator`.
     X : table
-    y : array-like of shape (n,)
+    y : array-like of shape (n,), or a table with a column per target
     cv : splitter, int, list of splits or "prefit", optional
         As for :func:`~sksoil.model_selection.evaluate`. With "prefit", the model is used as it is,
         and must not have seen X.
@@ -55,6 +57,8 @@ def importance(
         Columns to shuffle as one. Correlated columns otherwise stand in for each other.
     groups : array-like of shape (n,), optional
         Rows that stay in one fold.
+    sample_weight : array-like of shape (n,), optional
+        For the fits, and for `loss` by that keyword.
     n_repeats : int, default=5
     loss : function of observed and predicted, optional
         By default the RMSE, or for a classifier the share of errors.
@@ -68,7 +72,8 @@ def importance(
     -------
     DataFrame
         A row per column or group, the most important first: the mean rise as `importance`, and its
-        `std` between repeats.
+        `std` between repeats. With several targets these are of the mean loss, and each target has
+        a column such as `importance_clay`.
 
     Examples
     --------
@@ -80,53 +85,64 @@ def importance(
     ['dist', 'ffreq', 'location']
     """
     check_number("n_repeats", n_repeats, at_least=1, integer=True)
-    fitted = model if isinstance(model, list) else None
-    frame, model = as_frame(X), fitted[0] if fitted else model
-    classes = is_classifier(model)
-    target = (read_classes if classes else read_target)(y, len(frame))
-    coords, crs = locating_options([cv, model], coords, crs)
-    players, random = players_of(frame, coords, together), check_random_state(random_state)
-    shuffles = np.array([random.permutation(len(frame)) for _ in range(n_repeats)])
-    splits: list[Any] = [(None, np.arange(len(frame)))]
-    if not (isinstance(cv, str) and cv == "prefit"):
-        splits = validation_splits(cv, X, target, Layout.of(frame, coords, crs), groups)
-    if fitted and len(fitted) != len(splits):
-        raise ValueError(
-            f"A list needs one fitted model per split, {len(splits)}; got {len(fitted)}."
-        )
-    tasks = (
-        (own, X, target, groups, players, shuffles, None if fitted else train, test)
-        for own, (train, test) in zip(fitted or [model] * len(splits), splits, strict=True)
+    models = model if isinstance(model, list) else [model]
+    of_classes = is_classifier(models[0])
+    coords, crs = locating_options([cv, models[0]], coords, crs)
+    samples = Samples.read(
+        X,
+        y,
+        groups=groups,
+        sample_weight=sample_weight,
+        coords=coords,
+        crs=crs,
+        read_y=read_classes if of_classes else read_targets,
     )
-    found = np.hstack(list(in_parallel(_run_fold, tasks, len(splits), "Shuffling", n_jobs)))
-    observed = target[np.concatenate([test for _, test in splits])]
-    loss = loss or (zero_one_loss if classes else root_mean_squared_error)
-    losses = np.array([loss(observed, prediction) for prediction in found])
-    rises = (losses[1:] - losses[0]).reshape(len(players), n_repeats)
-    table = pd.DataFrame({"importance": rises.mean(axis=1), "std": rises.std(axis=1)}, [*players])
+    prefit = isinstance(cv, str) and cv == "prefit"
+    everything = np.arange(len(samples))
+    splits = [(everything, everything)] if prefit else validation_folds(cv, samples)
+    if prefit or isinstance(model, list):
+        if len(models) != len(splits):
+            raise ValueError(
+                f"A list needs one fitted model per split, {len(splits)}; got {len(models)}."
+            )
+        model = [FrozenEstimator(fitted) for fitted in models]
+
+    players = players_of(samples.frame, coords, together)
+    random = check_random_state(random_state)
+    shuffles = np.array([random.permutation(len(samples)) for _ in range(n_repeats)])
+    ask = partial(_predict_shuffled, players=players, shuffles=shuffles)
+    found = held_out(model, samples, splits, ask, n_jobs=n_jobs, label="Shuffling")
+    tested = samples.take(np.concatenate([test for _, test in splits]))
+    measure: Any = loss or (zero_one_loss if of_classes else root_mean_squared_error)
+    if tested.weights is not None:
+        measure = partial(measure, sample_weight=tested.weights)
+    observed = tested.y.reshape(len(tested), -1)
+    losses = np.array(
+        [list(map(measure, observed.T, trial.T)) for trial in np.concatenate(found, axis=1)]
+    )
+    rises = (losses[1:] - losses[0]).reshape(len(players), n_repeats, -1)
+    overall = rises.mean(axis=2)
+    table = pd.DataFrame(
+        {"importance": overall.mean(axis=1), "std": overall.std(axis=1)}, [*players]
+    )
+    for i, target in enumerate(samples.targets or []):
+        table[f"importance_{target}"] = rises[..., i].mean(axis=1)
     return table.sort_values("importance", ascending=False, kind="stable").rename_axis("feature")
 
 
-def _run_fold(
-    model: Any,
-    X: Table,
-    y: np.ndarray,
-    groups: Any,
-    players: Players,
-    shuffles: np.ndarray,
-    train: np.ndarray | None,
-    test: np.ndarray,
+def _predict_shuffled(
+    fitted: Any, samples: Samples, split: Split, *, players: Players, shuffles: np.ndarray
 ) -> np.ndarray:
-    """Predict the test rows as they are, then once per player and shuffle."""
-    fitted = model if train is None else fit_rows(model, X, y, {"groups": groups}, train)
-    frame, found = as_frame(X), []
+    """Predict the test rows as they are, then per player and shuffle: (trial, row, target)."""
+    _, test = split
     trials = [(0, test), *((j, order[test]) for j in range(len(players)) for order in shuffles)]
-    step = max(_VALUES_PER_CALL // (len(test) * frame.shape[1]), 1)
+    step = max(_VALUES_PER_CALL // (len(test) * samples.frame.shape[1]), 1)
+    found = []
     for start in range(0, len(trials), step):
         some = trials[start : start + step]
         donors = np.tile(test[:, None], (len(some), 1, len(players)))
         for block, (player, others) in zip(donors, some, strict=True):
             block[:, player] = others
-        table = pieced(frame, players, donors.reshape(-1, len(players)))
-        found.append(forecast(fitted, table, spread=False).prediction.reshape(len(some), -1))
-    return np.vstack(found)
+        table = pieced(samples.frame, players, donors.reshape(-1, len(players)))
+        found.append(fast_predict(fitted, table).reshape(len(some), len(test), -1))
+    return np.concatenate(found)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +13,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.forecast import Forecast, GaussianMixin
 from sksoil._core.geometry import LocalFrame
-from sksoil._core.models import SpatialMixin
 from sksoil._core.parallel import single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import (
@@ -42,6 +41,7 @@ from sksoil._gp.solvers import (
 from sksoil._gp.support import Support
 from sksoil._gp.variogram import Variogram
 from sksoil._gp.zones import ZoneError
+from sksoil.base import Description, Forecast, GaussianMixin, SpatialMixin
 
 AUTO_GLOBAL_SITES = 2000
 AUTO_NEIGHBORS = 64
@@ -150,7 +150,7 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
             X, y, weights = take_rows(X, rows), y[rows], weights[rows]
             errors = None if errors is None else errors[rows]
             weights = weights / weights.mean() if np.ptp(weights) else None
-        frame, locations = self._read_samples(X)
+        frame, locations = self.locate_samples(X)
         values = read_target(y, len(frame))
         self.local_frame_ = LocalFrame.around(locations)
         self.support_ = None if self.block is None else Support.of(self.block, self.local_frame_)
@@ -183,7 +183,7 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
 
     def _read_points(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """Return the points and the drift of rows to predict."""
-        frame, locations = self._read_targets(X)
+        frame, locations = self.locate_cells(X)
         points = self._points(frame, locations)
         return points, self._drift(frame, points, self.support_)
 
@@ -250,17 +250,30 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
             products = blockwise_products(sites, Covariance(sites, variogram))
         return float(generalised_least_squares(products)[0][-1]), variogram
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         points, drift = self._read_points(X)
-        mean, variance = self.solver_.predict(points, drift, spread, self.n_jobs, self.support_)
+        mean, variance = self.solver_.predict(
+            points, drift, uncertainty, self.n_jobs, self.support_
+        )
         noise = self.variogram_.nugget if self.include_noise and self.block is None else 0
         std = None if variance is None else np.sqrt(variance + noise)
         return Forecast.gaussian(mean + self._known_mean(), std)
 
     def _zone_error(self, trend: np.ndarray | None = None) -> Callable[..., float]:
         """Return the function from rows and weights to the variance of their mean's error."""
-        error = ZoneError(self.sites_, self.solver_.covariance, trend)
-        return lambda X, weights, trend=None: error(*self._read_points(X), trend, weights)
+        error = cache(lambda: ZoneError(self.sites_, self.solver_.covariance, trend))
+        return lambda X, weights, trend=None: error()(*self._read_points(X), trend, weights)
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        description = super().describe()
+        return description.stating(
+            depth=self.depth,
+            variogram=self.variogram_,
+            residuals=self.residuals_,
+            zone_error=self._zone_error(),
+        )
 
     def _fit_drift(self, frame: pd.DataFrame, points: np.ndarray, average: float) -> None:
         """Learn what `_drift` and `_known_mean` need."""

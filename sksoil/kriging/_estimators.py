@@ -10,6 +10,7 @@ from sksoil._core.design import LinearDesign
 from sksoil._core.parameters import check_number
 from sksoil._gp.support import Support
 from sksoil._gp.variogram import Variogram
+from sksoil.base import Description
 from sksoil.kriging._base import BaseKriging
 from sksoil.kriging._simulation import SimulationMixin
 
@@ -169,6 +170,10 @@ class UniversalKriging(SimulationMixin, BaseKriging):
             n_jobs=n_jobs,
         )
         self.degree = degree
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return super().describe().stating(self.encoding_)
 
     @property
     def coef_(self) -> pd.Series:

@@ -12,9 +12,7 @@ from sklearn.utils import Tags
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.design import LinearDesign
-from sksoil._core.forecast import Forecast, GaussianMixin
 from sksoil._core.geometry import LocalFrame
-from sksoil._core.models import SpatialMixin
 from sksoil._core.optional import require
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import check_choice, check_number
@@ -23,6 +21,7 @@ from sksoil._core.tables import Table, read_target
 from sksoil._gp.fitting import fit_variogram
 from sksoil._gp.sites import Sites
 from sksoil._gp.variogram import Variogram
+from sksoil.base import Description, Forecast, GaussianMixin, Samples, SpatialMixin
 
 _BOUNDED_MODELS = ("spherical", "exponential", "gaussian")
 _MODELS = (*_BOUNDED_MODELS, "linear", "power", "hole-effect")
@@ -93,9 +92,9 @@ class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimato
             raise ValueError(
                 "PyKrige's universal kriging has no n_neighbors. Use UniversalKriging."
             )
-        frame, locations = self._read_samples(X)
+        frame, locations = self.locate_samples(X)
         values = read_target(y, len(frame))
-        self.samples_, self.local_frame_ = (frame, values), LocalFrame.around(locations)
+        self.samples_, self.local_frame_ = Samples.of(frame, values), LocalFrame.around(locations)
         covariates = self.coordinates_.covariates(frame)
         self.design_ = LinearDesign(covariates if universal else covariates.iloc[:, :0])
         self.encoding_ = self.design_.encoding
@@ -171,8 +170,22 @@ class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimato
             self.variogram, dict(zip(("psill", "range", "nugget"), fitted, strict=True))
         )
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
-        frame, locations = self._read_targets(X)
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return (
+            super()
+            .describe()
+            .stating(
+                self.encoding_,
+                samples=self.samples_,
+                variogram=self.variogram_,
+                residuals=self.residuals_,
+            )
+        )
+
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
+        frame, locations = self.locate_cells(X)
         columns, n_axes = self._columns(frame, locations), locations.shape[1]
         n_sites = len(self.model_.X_ORIG)
 

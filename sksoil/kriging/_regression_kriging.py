@@ -1,6 +1,7 @@
 """Regression kriging."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,29 +14,41 @@ from sklearn.utils.metaestimators import available_if
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
-from sksoil._core.forecast import Forecast, GaussianMixin, forecast
 from sksoil._core.geometry import row_ids
-from sksoil._core.held_out import held_out_predictions
-from sksoil._core.layout import Layout
-from sksoil._core.models import (
+from sksoil._core.parallel import thread_count
+from sksoil._core.parameters import check_choice, check_number, listing
+from sksoil._core.tables import Table, has_names, read_table, refuse_missing
+from sksoil._trees.packing import default_forest, gains_from_threads
+from sksoil.base import (
+    Description,
+    Forecast,
+    GaussianMixin,
+    GroupsMixin,
+    Samples,
     SpatialMixin,
+    WeightsMixin,
+    describe,
+    fast_predict,
+    fit_copy,
+    forecast,
+    held_out_predictions,
     is_search,
+    is_spatial,
     seeded_clone,
-    spatial_step,
     takes_classes,
     with_default_part,
 )
-from sksoil._core.parameters import check_choice, check_number, listing
-from sksoil._core.tables import Table, has_names, read_table, read_target, refuse_missing
-from sksoil._trees.packing import default_forest, fast_predict, fit_in_threads
-from sksoil.kriging._base import BaseKriging, read_error_variance
+from sksoil.kriging._base import read_error_variance
 from sksoil.kriging._estimators import OrdinaryKriging
-from sksoil.model_selection._resolve import frozen_splits
+from sksoil.kriging._simulation import SimulationMixin
+from sksoil.model_selection import make_folds
 
 MAX_TREND_WEIGHT = 1.5
 
 
-class RegressionKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
+class RegressionKriging(
+    SpatialMixin, GaussianMixin, GroupsMixin, WeightsMixin, RegressorMixin, BaseEstimator
+):
     """Predict a weighted trend from the covariates, plus its kriged residual.
 
     The textbook form is ``residuals="in_sample", trend_weight=1``. Its intervals are too narrow
@@ -129,6 +142,7 @@ class RegressionKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimat
         y: ArrayLike,
         error_variance: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Fit the trend, its weight, and the kriging of its residuals.
 
@@ -140,46 +154,49 @@ class RegressionKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimat
             Each sample's known measurement-error variance, for the kriging.
         groups : array-like of shape (n,), optional
             Further rows to hold out together, such as the samples of one field.
+        sample_weight : array-like of shape (n,), optional
+            For the trend and the kriging. A row of weight 0 is left out.
         """
         check_choice("residuals", self.residuals, ("held_out", "in_sample"))
         check_number("trend_weight", self.trend_weight, also=["auto"])
-        frame, locations = self._read_samples(X)
-        values = read_target(y, len(frame))
-        errors = read_error_variance(error_variance, len(values))
+        samples = Samples.read(
+            X, y, groups=groups, sample_weight=sample_weight, coords=self.coords, crs=self.crs
+        )
+        frame, locations = self.locate_samples(samples.X)
+        errors = read_error_variance(error_variance, samples.n_read)
+        errors = None if errors is None else errors[samples.positions]
 
-        trend = self._fit_trend(frame, values, groups)
+        trend = self._fit_trend(samples)
         refuse_missing(trend, "The trend's prediction")
         kriging = self._unfitted_kriging()
         if self.trend_weight == "auto":
             # Another library's kriging borrows ours for the slope.
-            ours = (
-                kriging
-                if isinstance(kriging, BaseKriging) and hasattr(kriging, "simulate")
-                else self._with_settings(OrdinaryKriging())
-            )
-            slope, variogram = ours._slope_on(frame, values, trend, errors)
+            is_ours = isinstance(kriging, SimulationMixin)
+            ours = kriging if is_ours else self._with_settings(OrdinaryKriging())
+            slope, variogram = ours._slope_on(frame, samples.y, trend, errors, samples.weights)
             self.trend_weight_ = float(np.clip(slope, 0, MAX_TREND_WEIGHT))
             # Replicates whose trends differ were not merged for the slope, so they need a new fit.
             same_sites = ours.depth is not None or _one_value_per_location(locations, trend)
-            if ours is kriging and variogram and self.trend_weight_ == slope and same_sites:
+            if is_ours and variogram and self.trend_weight_ == slope and same_sites:
                 kriging.set_params(variogram=variogram)
         else:
             self.trend_weight_ = float(self.trend_weight)
-        self.samples_, self.sample_trend_ = (frame, values), trend
-        self.residuals_ = values - self.trend_weight_ * trend
-        extra = {} if errors is None else {"error_variance": errors}
-        self.kriging_ = kriging.fit(frame, self.residuals_, **extra)
-        self.variogram_ = getattr(self.kriging_, "variogram_", None)
-        self.has_spatial_structure_ = getattr(self.kriging_, "has_spatial_structure_", True)
+        self.samples_ = samples
+        self.sample_trend_ = trend
+        self.residuals_ = samples.y - self.trend_weight_ * trend
+        residuals = replace(samples, X=frame, y=self.residuals_, params={"error_variance": errors})
+        self.kriging_ = fit_copy(kriging, residuals)
+        self.variogram_ = describe(self.kriging_).variogram
+        self.has_spatial_structure_ = self.variogram_ is None or self.variogram_.partial_sill > 0
         return self
 
     def predict_components(self, X: Table) -> pd.DataFrame:
         """Return the columns `trend` (weighted) and `residual` (kriged), which sum to `predict`."""
-        parts = self._forecast(X, spread=False).parts
+        parts = self.forecast(X).bands
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame({name: parts[name]() for name in ("trend", "residual")}, index=index)
 
-    @available_if(lambda self: self.kriging is None or hasattr(self.kriging, "simulate"))
+    @available_if(lambda self: self.kriging is None or isinstance(self.kriging, SimulationMixin))
     def simulate(self, X: Table, n_simulations: int = 100, random_state: Any = None) -> np.ndarray:
         """Return the trend plus conditional simulations of the residual, a column each."""
         frame = read_table(self, X, reset=False)
@@ -187,28 +204,28 @@ class RegressionKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimat
         simulated += self.trend_weight_ * self._unweighted_trend(frame)[:, None]
         return simulated
 
-    def _fit_trend(self, frame: pd.DataFrame, values: np.ndarray, groups: Any) -> np.ndarray:
+    def _fit_trend(self, samples: Samples) -> np.ndarray:
         """Fit the trend, and return the predictions whose residuals are to be kriged."""
-        covariates = self.coordinates_.covariates(frame)
+        covariates = self.coordinates_.covariates(samples.frame)
         frozen = isinstance(self.trend, FrozenEstimator)
         self.encoding_ = Encoding.of(covariates.iloc[:, :0] if frozen else covariates)
-        self.trend_ = seeded_clone(
-            default_forest() if self.trend is None else self.trend, self.random_state
-        )
-        inputs = self._trend_inputs(frame)
-        if not inputs.shape[1]:
-            self.trend_ = DummyRegressor().fit(inputs, values)
-            return self.trend_.predict(inputs)
-        linked = Layout(self.coordinates_).units(frame, groups, cells=True)
-        if (
-            is_search(self.trend_) and not frozen
-        ):  # its splitter needs what its estimator must not see
-            self.trend_.set_params(cv=frozen_splits(self.trend_.cv, frame, values, linked, groups))
-        fit_in_threads(self.trend_, inputs, values, self.n_jobs)
+        trend = default_forest() if self.trend is None else self.trend
+        self.trend_ = trend = seeded_clone(trend, self.random_state)
+        inputs = replace(samples, X=self._trend_inputs(samples.frame))
+        if not inputs.X.shape[1]:
+            self.trend_ = fit_copy(DummyRegressor(), inputs)
+            return self.trend_.predict(inputs.X)
+        if is_search(trend):  # its folds must keep replicates together too
+            trend.set_params(cv=make_folds(trend.cv, samples, cells=True))
+        if gains_from_threads(trend, len(samples)):  # its trees do not depend on them
+            threaded = trend.set_params(n_jobs=thread_count(self.n_jobs))
+            self.trend_ = fit_copy(threaded, inputs).set_params(n_jobs=None)
+        else:
+            self.trend_ = fit_copy(trend, inputs)
         if self.residuals == "in_sample":
-            return fast_predict(self.trend_, inputs, self.n_jobs).ravel()
+            return fast_predict(self.trend_, inputs.X, self.n_jobs).ravel()
         return held_out_predictions(
-            self.trend_, inputs, values, linked, self.random_state, self.n_jobs
+            self.trend_, inputs, random_state=self.random_state, n_jobs=self.n_jobs
         )
 
     def _trend_inputs(self, frame: pd.DataFrame) -> Table:
@@ -221,7 +238,7 @@ class RegressionKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimat
                     f"The frozen trend needs {listing(absent)}, which X does not have."
                 )
             return frame[list(names)]
-        spatial, keep_classes = spatial_step(self.trend_) is not None, takes_classes(self.trend_)
+        spatial, keep_classes = is_spatial(self.trend_), takes_classes(self.trend_)
         if spatial and (frozen or keep_classes or self.encoding_.is_numeric.all()):
             return frame
         inputs = self.coordinates_.covariates(frame)
@@ -262,9 +279,25 @@ class RegressionKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimat
         self.encoding_.warn_of_gaps(frame)
         return fast_predict(self.trend_, self._trend_inputs(frame), self.n_jobs).ravel()
 
-    def _zone_error(self) -> Callable[..., float] | None:
-        if not isinstance(self.kriging_, BaseKriging) or not hasattr(self.kriging_, "simulate"):
-            return None
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        description = super().describe().stating(self.encoding_)
+        trend, kriging = describe(self.trend_), describe(self.kriging_)
+        is_ours = isinstance(self.kriging_, SimulationMixin)
+        return description.stating(
+            # A frozen trend encodes the classes itself.
+            classes={**trend.classes, **description.classes},
+            layers=trend.layers,
+            frozen=trend.frozen,
+            depth=kriging.depth,
+            samples=self.samples_,
+            variogram=self.variogram_,
+            residuals=self.residuals_,
+            zone_error=self._zone_error() if is_ours else None,
+            simulate=self.simulate if is_ours else None,
+        )
+
+    def _zone_error(self) -> Callable[[Table, np.ndarray], float]:
         # An estimated weight has an error too, unless the trend is too flat to have been given one.
         trend = self.sample_trend_
         estimated = self.trend_weight == "auto" and np.ptp(trend) > 1e-9 * np.abs(trend).max()
@@ -276,9 +309,10 @@ class RegressionKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimat
 
         return variance
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         frame = read_table(self, X, reset=False)
-        residual = forecast(self.kriging_, frame, spread=spread)
+        residual = forecast(self.kriging_, frame, uncertainty=uncertainty)
         trend = self.trend_weight_ * self._unweighted_trend(frame)
         return Forecast.gaussian(
             trend + residual.prediction,

@@ -7,10 +7,15 @@ from sklearn.utils import check_random_state
 
 from sksoil._core.tables import Table
 from sksoil._gp.simulation import check_simulation_size, conditional_fields
+from sksoil.base import ContractMixin, Description, WeightsMixin
 
 
-class SimulationMixin:
+class SimulationMixin(WeightsMixin, ContractMixin):
     """Gives `simulate` to the kriging of one variable."""
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return super().describe().stating(simulate=self.simulate)
 
     def simulate(
         self: Any, X: Table, n_simulations: int = 100, random_state: Any = None

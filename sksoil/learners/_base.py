@@ -11,9 +11,9 @@ from sksoil._core.alignment import columns_like, crs_of
 from sksoil._core.coordinates import known_pairs, points_as_columns
 from sksoil._core.encoding import Encoding
 from sksoil._core.layout import Layout
-from sksoil._core.models import EncodesClassesMixin
 from sksoil._core.replicates import Replicates
 from sksoil._core.tables import Table, as_frame, read_table, read_target
+from sksoil.base import Description, EncodesClassesMixin, Samples
 
 
 class Learner(EncodesClassesMixin, RegressorMixin, BaseEstimator):
@@ -27,8 +27,13 @@ class Learner(EncodesClassesMixin, RegressorMixin, BaseEstimator):
                 f"{type(self).__name__} needs {at_least} samples and a column; got "
                 f"{len(frame)} sample(s) and {frame.shape[1]} column(s)."
             )
-        self.samples_, self.encoding_ = (as_frame(X), target), Encoding.of(frame)
+        self.samples_ = Samples.of(as_frame(X), target)
+        self.encoding_ = Encoding.of(frame)
         return frame, target
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return Description(samples=self.samples_).stating(self.encoding_)
 
     def _read(self, X: Table) -> pd.DataFrame:
         return points_as_columns(read_table(self, X, reset=False))
@@ -76,6 +81,6 @@ def without_replicates(
     layout = (
         Layout.of(frame, "auto", None) if len(known_pairs(frame.columns)) == 1 else Layout(None)
     )
-    replicates = Replicates(layout.units(frame, None), values)
+    replicates = Replicates(layout.bundles(frame, None), values)
     means = replicates.mean(y)
     return values[replicates.first], means, float(np.mean((y - means[replicates.ids]) ** 2))

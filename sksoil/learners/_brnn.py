@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from sksoil._core.forecast import Forecast, GaussianMixin
 from sksoil._core.parallel import by_chunk, single_threaded_blas
 from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table
+from sksoil.base import Forecast, GaussianMixin
 from sksoil.learners._base import Learner, Scaling, without_replicates
 
 MAX_JACOBIAN = 50_000_000
@@ -186,16 +186,17 @@ class BRNNRegressor(GaussianMixin, Learner):
     def _inputs(self, values: np.ndarray) -> np.ndarray:
         return np.column_stack([_INPUT_SCALE * self.scaling_(values), np.ones(len(values))])
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         frame = self._read(X)
         values, posterior = self.encoding_.complete_matrix(frame), self.posterior_
 
         def solve(rows: slice) -> np.ndarray:
             inputs = self._inputs(values[rows])
-            variances = [posterior.variance(inputs)] if spread else []
+            variances = [posterior.variance(inputs)] if uncertainty else []
             return np.column_stack([posterior.network(inputs), *variances])
 
         found = by_chunk(solve, len(values), max(2**18 // self.n_parameters_, 64), self.n_jobs)
         noise = self.noise_variance_ if self.include_noise else 0
-        std = np.sqrt(found[:, 1] * self.target_scaling_.scale**2 + noise) if spread else None
+        std = np.sqrt(found[:, 1] * self.target_scaling_.scale**2 + noise) if uncertainty else None
         return Forecast.gaussian(self.target_scaling_.undo(found[:, 0]), std)

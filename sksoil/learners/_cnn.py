@@ -12,13 +12,14 @@ from sksoil._core.optional import require
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table
+from sksoil.base import GroupsMixin
 from sksoil.learners._base import Learner, Scaling
 
 _VALIDATION_FOLDS = 6
 _POOLED_LENGTH = 16  # longer rows, such as spectra, are averaged down to this
 
 
-class CNNRegressor(Learner):
+class CNNRegressor(GroupsMixin, Learner):
     """Convolutions along the columns of X, then a dense layer. It needs the extra `cnn`.
 
     The order of the columns matters, so it suits bands and spectra. A sixth of the locations is
@@ -88,10 +89,12 @@ class CNNRegressor(Learner):
             check_random_state(self.random_state),
         )
         self.scaling_, self.target_scaling_ = Scaling.of(values, self.encoding_), Scaling.of(target)
-        units = Layout.of(frame, "auto", None).units(frame, groups, cells=True)
-        if not units.max():
-            raise ValueError(f"CNNRegressor needs 2 locations; got {len(units)} sample(s) at one.")
-        aside = deal(units, _VALIDATION_FOLDS, random) == 1
+        bundles = Layout.of(frame, "auto", None).bundles(frame, groups, cells=True)
+        if not bundles.max():
+            raise ValueError(
+                f"CNNRegressor needs 2 locations; got {len(bundles)} sample(s) at one."
+            )
+        aside = deal(bundles, _VALIDATION_FOLDS, random) == 1
         inputs, wanted = (
             torch.tensor(array, dtype=torch.float32, device=self.device)
             for array in (self.scaling_(values)[:, None], self.target_scaling_(target)[:, None])

@@ -11,17 +11,22 @@ from sklearn.utils import check_random_state, get_tags
 
 from sksoil._core.coordinates import Coords, points_as_columns
 from sksoil._core.encoding import Encoding
-from sksoil._core.forecast import Forecast, forecast
-from sksoil._core.models import seeded_clone
 from sksoil._core.parameters import check_number
-from sksoil._core.refitting import fit_rows
 from sksoil._core.tables import Table, has_names, read_table, read_target
-from sksoil._core.wrapper import Wrapper
-from sksoil._trees.packing import fast_predict
+from sksoil.base import (
+    Description,
+    Forecast,
+    ForecastMixin,
+    Wrapper,
+    fast_predict,
+    fit_copy,
+    forecast,
+    seeded_clone,
+)
 from sksoil.learners._base import landscape_rows
 
 
-class DistilledRegressor(RegressorMixin, Wrapper):
+class DistilledRegressor(ForecastMixin, RegressorMixin, Wrapper):
     """Fit a slow model, let it predict some thousand cells, and map with a student of those.
 
     For limits, put this inside :class:`~sksoil.uncertainty.ConformalRegressor` or use it as the
@@ -68,14 +73,22 @@ class DistilledRegressor(RegressorMixin, Wrapper):
         self.crs = crs
         self.random_state = random_state
 
-    def fit(self, X: Table, y: ArrayLike) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit the teacher to the samples, and the student to the teacher."""
         from sklearn.ensemble import ExtraTreesRegressor
 
         check_number("n_cells", self.n_cells, at_least=100, integer=True)
-        frame, random = self._read_fit(X), check_random_state(self.random_state)
-        teacher = seeded_clone(self.estimator, self.random_state)
-        self.estimator_ = fit_rows(teacher, X, read_target(y, len(frame)), {})
+        samples = self.read_samples(X, y, groups, sample_weight, params, read_y=read_target)
+        frame = samples.frame
+        random = check_random_state(self.random_state)
+        self.estimator_ = fit_copy(seeded_clone(self.estimator, self.random_state), samples)
         self.encoding_ = Encoding.of(points_as_columns(frame))
         if self.landscape is None:
             cells = self._blends(frame, random)
@@ -84,7 +97,7 @@ class DistilledRegressor(RegressorMixin, Wrapper):
             cells = cells.iloc[random.permutation(len(cells))[: self.n_cells]]
         cells = pd.concat([cells, frame], ignore_index=True)
         asked = cells if has_names(frame) else cells.to_numpy()
-        labels = forecast(self.estimator_, asked, spread=False).prediction
+        labels = forecast(self.estimator_, asked).prediction
         values = self.encoding_.matrix(points_as_columns(cells))
         n_tested = max((len(cells) - len(frame)) // 10, 2)
         student = ExtraTreesRegressor(min_samples_leaf=2) if self.student is None else self.student
@@ -101,13 +114,14 @@ class DistilledRegressor(RegressorMixin, Wrapper):
             first[name] += random.uniform(-0.2, 0.5, len(first)) * (second[name] - first[name])
         return first
 
-    def predict(self, X: Table) -> np.ndarray:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
         """Return the student's prediction."""
         frame = points_as_columns(read_table(self, X, reset=False))
         if not get_tags(self).input_tags.allow_nan:
-            return fast_predict(self.student_, self.encoding_.complete_matrix(frame))
+            return Forecast(fast_predict(self.student_, self.encoding_.complete_matrix(frame)))
         self.encoding_.warn_of_gaps(frame)
-        return fast_predict(self.student_, self.encoding_.matrix(frame))
+        return Forecast(fast_predict(self.student_, self.encoding_.matrix(frame)))
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
-        return Forecast(self.predict(X))
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return super().describe().stating(self.encoding_)

@@ -14,13 +14,13 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.encoding import Levels
-from sksoil._core.forecast import Forecast, GaussianMixin
 from sksoil._core.optional import require
 from sksoil._core.parallel import by_chunk, single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import Label, Table
 from sksoil._gp.smoothing import PenalisedFit, Products, smooth
 from sksoil._gp.triangles import QuadraticForm
+from sksoil.base import Forecast, GaussianMixin
 from sksoil.learners._base import Learner, Scaling, without_replicates
 
 MAX_DESIGN = 50_000_000
@@ -219,10 +219,11 @@ class GAMRegressor(GaussianMixin, Learner):
             for term, end in zip(self.terms_, ends, strict=True)
         }
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         frame = self._read(X)
         encoded, coefficients = self.encoding_.complete_matrix(frame), self.coefficients_
-        variance = QuadraticForm(self.covariance_) if spread else None
+        variance = QuadraticForm(self.covariance_) if uncertainty else None
 
         def solve(rows: slice) -> np.ndarray:
             if variance is not None:
@@ -231,9 +232,9 @@ class GAMRegressor(GaussianMixin, Learner):
             effects = (t(encoded[rows], coefficients[at, None]) for t, at in self._spans().values())
             return sum(effects, coefficients[-1])
 
-        found = by_chunk(solve, len(encoded), 2**12 if spread else 2**15, self.n_jobs)
+        found = by_chunk(solve, len(encoded), 2**12 if uncertainty else 2**15, self.n_jobs)
         noise = self.noise_variance_ if self.include_noise else 0
-        std = np.sqrt(np.maximum(found[:, 1], 0) + noise) if spread else None
+        std = np.sqrt(np.maximum(found[:, 1], 0) + noise) if uncertainty else None
         return Forecast.gaussian(self.target_scaling_.undo(found[:, 0]), std)
 
     def partial_effect(self, column: Label, coverage: float = 0.95) -> pd.DataFrame:

@@ -10,10 +10,10 @@ from sklearn.base import clone
 
 from sksoil._core.encoding import Encoding
 from sksoil._core.folds import deal, splits_of
-from sksoil._core.forecast import forecast
 from sksoil._core.geometry import oblique, row_ids
 from sksoil._gp.process import GaussianProcess
 from sksoil._trees.growing import SmallForest
+from sksoil.base import forecast
 from sksoil.learners._base import Scaling
 
 _N_ANGLES = 6
@@ -38,23 +38,23 @@ class Rows:
 
 @dataclass(frozen=True)
 class Training:
-    """The samples. Each of `groups` is held out whole: they are the `units`, or `folds` of them."""
+    """The samples. Each of `groups` is held out whole: the `bundles`, or `folds` of them."""
 
     rows: Rows
     y: np.ndarray
-    units: np.ndarray
+    bundles: np.ndarray
     folds: np.ndarray | None
     seed: int
     n_trees: int
 
     @property
     def groups(self) -> np.ndarray:
-        return self.units if self.folds is None else self.folds
+        return self.bundles if self.folds is None else self.folds
 
     def part(self, rows: np.ndarray) -> "Training":
         """Return some rows, for forests of as many trees as an out-of-bag estimate has."""
-        units, n_trees = row_ids(self.units[rows]), self.n_trees // 3
-        return Training(self.rows[rows], self.y[rows], units, None, self.seed, n_trees)
+        bundles, n_trees = row_ids(self.bundles[rows]), self.n_trees // 3
+        return Training(self.rows[rows], self.y[rows], bundles, None, self.seed, n_trees)
 
 
 class Process:
@@ -111,7 +111,7 @@ class Forest:
         self.forest = SmallForest.grow(
             features,
             data.y,
-            data.units,
+            data.bundles,
             data.seed,
             n_trees=data.n_trees,
             # In a large survey, single samples as leaves would spread each outlier over its area.
@@ -119,7 +119,7 @@ class Forest:
             n_tried=min(width, 30 + width // 3) if random_cuts else None,
             random_cuts=random_cuts,
         )
-        found = self.forest.out_of_bag(features, data.units)
+        found = self.forest.out_of_bag(features, data.bundles)
         self.out_of_bag = np.where(np.isnan(found), data.y.mean(), found)
         self.held_out = self.out_of_bag.copy()
         for train, test in [] if data.folds is None or not located else splits_of(data.folds):
@@ -152,7 +152,7 @@ class KrigedForest:
             return
         fixed = clone(kriging).set_params(variogram=self.kriging.variogram_)
         self.held_out, self.held_out_std = np.empty((2, len(residuals)))
-        folds = deal(data.units, _KRIGING_FOLDS, data.seed) if data.folds is None else data.folds
+        folds = deal(data.bundles, _KRIGING_FOLDS, data.seed) if data.folds is None else data.folds
         for train, test in splits_of(folds):
             if data.folds is None:
                 fixed.fit(places.iloc[train], residuals[train])
@@ -166,7 +166,7 @@ class KrigedForest:
 
     def answer(self, rows: Rows, spread: bool) -> tuple[np.ndarray, Any]:
         """Return the prediction and, with `spread`, the kriging deviation."""
-        residual = forecast(self.kriging, rows.coordinates, spread=spread)
+        residual = forecast(self.kriging, rows.coordinates, uncertainty=spread)
         return self.forest(rows) + residual.prediction, residual.std
 
 

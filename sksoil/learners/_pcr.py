@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sksoil._core.forecast import Forecast, GaussianMixin
 from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table
+from sksoil.base import Forecast, GaussianMixin
 from sksoil.learners._base import Learner, Scaling, landscape_rows
 
 
@@ -113,10 +113,11 @@ class StepwisePCR(GaussianMixin, Learner):
         scores = self.scaling_(values) @ self.components_.to_numpy()[self.selected_].T
         return np.column_stack([np.ones(len(values)), scores])
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         frame = self._read(X)
         design, std = self._design(self.encoding_.complete_matrix(frame)), None
-        if spread:
+        if uncertainty:
             variance = np.einsum("ij,ij->i", design @ self.coef_covariance_, design)
             std = np.sqrt(variance + self.include_noise * self.noise_variance_)
         return Forecast.gaussian(design @ self.coef_.to_numpy(), std)

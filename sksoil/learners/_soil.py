@@ -13,16 +13,22 @@ from sklearn.utils import Tags, check_random_state
 from sksoil._calibration.quantiles import Calibration, read_bounds
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
-from sksoil._core.forecast import Forecast, ForecastMixin
-from sksoil._core.geometry import UnitFrame
-from sksoil._core.layout import Layout
-from sksoil._core.models import SpatialMixin
+from sksoil._core.geometry import ScaledFrame
 from sksoil._core.parallel import by_chunk, in_threads, single_threaded_blas
-from sksoil._core.tables import Table, read_target, refuse_infinite
+from sksoil._core.tables import Table, refuse_infinite
 from sksoil._gp.process import ROUGH, SMOOTH
+from sksoil.base import (
+    Description,
+    Forecast,
+    GroupsMixin,
+    QuantileMixin,
+    Samples,
+    SpatialMixin,
+    WeightsMixin,
+)
 from sksoil.kriging import OrdinaryKriging
 from sksoil.learners._members import Forest, KrigedForest, Kriging, Process, Rows, Training
-from sksoil.model_selection._resolve import frozen_splits
+from sksoil.model_selection import make_folds
 
 MAX_PROCESS_SAMPLES = 3000
 _MIN_LOCATIONS = 5
@@ -31,7 +37,9 @@ _KRIGED = "kriged forest"
 _PRIOR_SAMPLES = 100  # the prior weights count as much as this many held-out errors
 
 
-class SoilRegressor(SpatialMixin, ForecastMixin, RegressorMixin, BaseEstimator):
+class SoilRegressor(
+    SpatialMixin, QuantileMixin, GroupsMixin, WeightsMixin, RegressorMixin, BaseEstimator
+):
     """A blend that needs no tuning, with calibrated intervals. Start with this.
 
     It averages Gaussian processes over space and covariates, forests that also see the location,
@@ -87,23 +95,32 @@ class SoilRegressor(SpatialMixin, ForecastMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Table, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Fit, weigh and calibrate the members. Rows of one of `groups` are held out together."""
-        frame, locations = self._read_samples(X)
-        target, layout = read_target(y, len(frame)), Layout(self.coordinates_)
-        self.bounds_, units = read_bounds(self.bounds, target), layout.units(frame, groups)
-        if units.max() + 1 < _MIN_LOCATIONS:
+        samples = Samples.read(
+            X, y, groups=groups, sample_weight=sample_weight, coords=self.coords, crs=self.crs
+        )
+        frame, locations = self.locate_samples(samples.X)
+        target, layout = samples.y, samples.layout
+        self.bounds_, bundles = read_bounds(self.bounds, target), samples.bundles()
+        if bundles.max() + 1 < _MIN_LOCATIONS:
             raise ValueError(
                 f"SoilRegressor needs {_MIN_LOCATIONS} separate locations or groups; got "
-                f"{units.max() + 1} in {len(units)} sample(s)."
+                f"{bundles.max() + 1} in {len(bundles)} sample(s)."
             )
         self.encoding_ = Encoding.of(layout.covariates(frame))
-        self.samples_, self.unit_frame_ = (frame, target), UnitFrame.around(locations)
+        self.samples_, self.scaled_frame_ = samples, ScaledFrame.around(locations)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        folds = None if self.domain is None else self._folds(frame, units, seed)
+        folds = None if self.domain is None else self._folds(samples, seed)
         rows = self._rows(frame, locations)
         n_trees = int(np.clip(_TREE_BUDGET // (rows.values.size + 30 * len(target)), 100, 300))
-        data = Training(rows, target, units, folds, seed, n_trees)
+        data = Training(rows, target, bundles, folds, seed, n_trees)
 
         recipes = self._recipes(data)
         with single_threaded_blas():
@@ -111,7 +128,7 @@ class SoilRegressor(SpatialMixin, ForecastMixin, RegressorMixin, BaseEstimator):
         self.members_ = dict(zip(recipes, fitted, strict=True))
         held_out = np.column_stack([member.held_out for member in fitted])
         prior = np.array([weight for weight, _ in recipes.values()])
-        self.weights_ = _weights(held_out - target[:, None], units, prior / prior.sum())
+        self.weights_ = _weights(held_out - target[:, None], bundles, prior / prior.sum())
         blend, kriged = held_out @ self.weights_, self.members_[_KRIGED]
         errors = np.column_stack([held_out, blend]) - target[:, None]
         self.summary_ = pd.DataFrame(
@@ -121,14 +138,15 @@ class SoilRegressor(SpatialMixin, ForecastMixin, RegressorMixin, BaseEstimator):
         self.variogram_, self.residuals_ = kriged.kriging.variogram_, kriged.kriging.residuals_
         # Kriging can be sure of itself at a sample, but the blend does not pass through it.
         spread, least = kriged.held_out_std, float(np.quantile(kriged.held_out_std, 0.05))
-        self.calibration_ = Calibration(target, blend, spread, self.bounds_, units.max() + 1, least)
+        self.calibration_ = Calibration(
+            target, blend, spread, self.bounds_, bundles.max() + 1, least, samples.weights
+        )
         self.calibration_.adapt(layout, frame, blend, data.groups, seed)
         return self
 
-    def _folds(self, frame: pd.DataFrame, units: np.ndarray, seed: int) -> np.ndarray:
-        options = {"coords": self.coords, "crs": self.crs, "random_state": seed}
-        splits = frozen_splits(None, frame, None, units, None, domain=self.domain, **options)
-        folds = np.empty(len(frame), dtype=np.intp)
+    def _folds(self, samples: Samples, seed: int) -> np.ndarray:
+        splits = make_folds(None, samples, domain=self.domain, random_state=seed)
+        folds = np.empty(len(samples), dtype=np.intp)
         for fold, (_, test) in enumerate(splits):
             folds[test] = fold
         return folds
@@ -158,27 +176,43 @@ class SoilRegressor(SpatialMixin, ForecastMixin, RegressorMixin, BaseEstimator):
     def _rows(self, frame: pd.DataFrame, locations: np.ndarray) -> Rows:
         values = self.encoding_.matrix(frame)
         refuse_infinite(values, "A covariate")
-        return Rows(frame[list(self.coordinates_.columns)], self.unit_frame_(locations), values)
+        return Rows(frame[list(self.coordinates_.columns)], self.scaled_frame_(locations), values)
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
-        frame, locations = self._read_targets(X)
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return (
+            super()
+            .describe()
+            .stating(
+                self.encoding_,
+                samples=self.samples_,
+                bounds=self.bounds_,
+                variogram=self.variogram_,
+                residuals=self.residuals_,
+                members=self.summary_,
+            )
+        )
+
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
+        frame, locations = self.locate_cells(X)
         self.encoding_.warn_of_gaps(frame)
         cells = self._rows(frame, locations)
 
         def blend(part: slice) -> np.ndarray:
             rows = cells[part]
-            kriged, std = self.members_[_KRIGED].answer(rows, spread)
+            kriged, std = self.members_[_KRIGED].answer(rows, uncertainty)
             total = sum(
                 weight * (kriged if name == _KRIGED else member(rows))
                 for (name, member), weight in zip(self.members_.items(), self.weights_, strict=True)
                 if weight
             )
-            return np.column_stack([total, std] if spread else [total])
+            return np.column_stack([total, std] if uncertainty else [total])
 
         found = by_chunk(
             blend, len(frame), max(2**22 // (cells.values.shape[1] + 26), 2**12), self.n_jobs
         )
-        quantiles = self.calibration_.around(frame, *found.T) if spread else None
+        quantiles = self.calibration_.around(frame, *found.T) if uncertainty else None
         return Forecast(np.clip(found[:, 0], *self.bounds_), quantiles)
 
     def __sklearn_tags__(self) -> Tags:
@@ -187,10 +221,10 @@ class SoilRegressor(SpatialMixin, ForecastMixin, RegressorMixin, BaseEstimator):
         return tags
 
 
-def _weights(errors: np.ndarray, units: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def _weights(errors: np.ndarray, bundles: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Return weights of at least 0 that sum to 1, by least squares with a pull to the prior."""
-    errors = errors / np.sqrt(np.bincount(units))[units, None]
-    errors = errors / (np.sqrt(np.sum((errors @ prior) ** 2) / (units.max() + 1)) or 1)
+    errors = errors / np.sqrt(np.bincount(bundles))[bundles, None]
+    errors = errors / (np.sqrt(np.sum((errors @ prior) ** 2) / (bundles.max() + 1)) or 1)
     pull, firm = np.sqrt(_PRIOR_SAMPLES), 1e3 * np.sqrt(len(errors))
     design = np.vstack([errors, pull * np.eye(len(prior)), np.full(len(prior), firm)])
     weights = optimize.nnls(design, np.r_[np.zeros(len(errors)), pull * prior, firm])[0]

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 
-from sksoil._core.forecast import Forecast, ForecastMixin
 from sksoil._core.optional import require
 from sksoil._core.parallel import progress
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import Table
+from sksoil.base import Forecast, QuantileMixin
 from sksoil.learners._base import Learner
 
 _CHUNK_ROWS = 2048
@@ -24,7 +24,7 @@ _USUAL_LEVELS = np.union1d(np.arange(1, 20) / 20, [0.005, 0.025, 0.16, 0.84, 0.9
 _one_at_a_time = threading.Lock()
 
 
-class TabPFNRegressor(ForecastMixin, Learner):
+class TabPFNRegressor(QuantileMixin, Learner):
     """Predict with TabPFN, which needs no training and gives its own quantiles.
 
     It needs the extra `tabpfn`, and downloads its weights on first use. It never opens a browser.
@@ -133,10 +133,11 @@ class TabPFNRegressor(ForecastMixin, Learner):
                     found.append(np.column_stack([both["mean"], *both["quantiles"]]))
         return np.vstack(found, dtype=float)
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         frame = self._read(X)
         values = self.encoding_.coded(frame)
-        found = self._ask(values, _USUAL_LEVELS if spread else None)
+        found = self._ask(values, _USUAL_LEVELS if uncertainty else None)
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
             matches = np.abs(levels[:, None] - _USUAL_LEVELS) < 1e-9
@@ -144,7 +145,7 @@ class TabPFNRegressor(ForecastMixin, Learner):
                 return found[:, 1 + matches.argmax(axis=1)]
             return self._ask(values, levels)[:, 1:]
 
-        return Forecast(found[:, 0], quantiles if spread else None)
+        return Forecast(found[:, 0], quantiles if uncertainty else None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,24 +1,37 @@
 """Sand, silt and clay as one composition."""
 
 import re
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.forecast import Forecast, ForecastMixin, forecast
-from sksoil._core.models import seeded_clone
+from sksoil._core.folds import Split
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import check_number, listing
-from sksoil._core.refitting import fit_rows, tuned
 from sksoil._core.tables import Table, as_frame, read_table, refuse_missing, take_rows
-from sksoil._core.wrapper import Wrapper, without_floor
-from sksoil.model_selection._resolve import frozen_splits
+from sksoil.base import (
+    Description,
+    Forecast,
+    ProbabilityMixin,
+    QuantileMixin,
+    Samples,
+    Wrapper,
+    WrapperMixin,
+    fit_copy,
+    forecast,
+    held_out,
+    seeded_clone,
+    tuned,
+    without_floor,
+)
+from sksoil.model_selection import make_folds
 
 FRACTIONS = ("sand", "silt", "clay")
 _NAMES = ("sand|snd", "silt|slt", "clay|cly")
@@ -75,7 +88,7 @@ def texture_class(sand: ArrayLike, silt: ArrayLike, clay: ArrayLike) -> np.ndarr
     return np.array([*USDA_CLASSES, None])[np.where(np.isnan(total), -1, codes)]
 
 
-class TextureRegressor(ForecastMixin, RegressorMixin, Wrapper):
+class TextureRegressor(QuantileMixin, RegressorMixin, Wrapper):
     """Predict sand, silt and clay in percent, so that they are positive and sum to 100.
 
     A copy of the estimator is fitted to each of two isometric log-ratios. Their held-out errors,
@@ -125,32 +138,48 @@ class TextureRegressor(ForecastMixin, RegressorMixin, Wrapper):
         self.crs = crs
         self.random_state = random_state
 
-    def fit(self, X: Table, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit to three columns: sand, silt and clay, in that order or named so, in any one unit."""
         check_number("zero", self.zero, above=0, below=10)
-        frame = self._read_fit(X)
-        ratios = np.log(self._read_fractions(y, len(frame))) @ _BASIS.T
-        units, params = self.layout_.units(frame, groups), {"groups": groups}
-        splits = frozen_splits(
-            self.cv, X, ratios[:, 0], units, groups, random_state=self.random_state
+        samples = self.read_samples(
+            X, y, groups, sample_weight, params, read_y=self._read_fractions, cv=self.cv
         )
+        ratios = np.log(samples.y[:, np.argsort(self.order_)]) @ _BASIS.T
+        by_ratio = [replace(samples, y=values, targets=None) for values in ratios.T]
+        splits = make_folds(self.cv, by_ratio[0], random_state=self.random_state)
         model = without_floor(seeded_clone(self.estimator, self.random_state))
-        self.estimators_ = [fit_rows(model, X, values, params) for values in ratios.T]
-        errors, spreads = [], []
-        for train, test in splits:
-            fitted = [
-                fit_rows(tuned(whole), X, values, params, train)
-                for whole, values in zip(self.estimators_, ratios.T, strict=True)
-            ]
-            centre, spread = _centres_and_spreads(fitted, take_rows(X, test))
-            errors.append(ratios[test] - centre)
-            spreads.append(spread)
-        self.min_spread_ = 0.05 * np.vstack(spreads).mean(axis=0) + 1e-12
-        self.errors_ = _even_choice(np.vstack(errors) / np.vstack(spreads).clip(self.min_spread_))
+        self.estimators_ = [fit_copy(model, own) for own in by_ratio]
+        answers = [
+            np.hstack(held_out(tuned(whole), own, splits, _held_out_centre))
+            for whole, own in zip(self.estimators_, by_ratio, strict=True)
+        ]
+        centres, spreads = np.stack(answers, axis=2)
+        tested = np.concatenate([test for _, test in splits])
+        self.min_spread_ = 0.05 * spreads.mean(axis=0) + 1e-12
+        errors = (ratios[tested] - centres) / spreads.clip(self.min_spread_)
+        self.errors_ = _even_choice(errors, samples.take(tested).weights)
         return self
 
+    def fitted_estimator(self) -> Any:
+        """Return the first log-ratio's model."""
+        return self.estimators_[0]
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        description = super().describe()
+        # What one log-ratio's model shows is of no fraction.
+        description = description.stating(variogram=None, members=None, effect_scales=None)
+        return description.stating(targets=self.target_names_, bounds=(0, 100))
+
     def _read_fractions(self, y: Any, n_rows: int) -> np.ndarray:
-        """Return percentages above 0, in the order of `FRACTIONS`."""
+        """Return percentages above 0, in the order of y."""
         if np.shape(y) != (n_rows, 3):
             raise ValueError(
                 f"y must be sand, silt and clay, shape ({n_rows}, 3); got {np.shape(y)}."
@@ -167,15 +196,12 @@ class TextureRegressor(ForecastMixin, RegressorMixin, Wrapper):
                 f"y's columns must name sand, silt and clay; got {listing(table.columns)}."
             )
         self.target_names_ = [FRACTIONS[i] for i in self.order_]
-        values = table.to_numpy(float, na_value=np.nan)[:, np.argsort(self.order_)]
+        values = table.to_numpy(float, na_value=np.nan)
         refuse_missing(values, "The target y")
         totals = values.sum(axis=1)
         usual = np.median(totals)
-        if len(
-            wrong := np.flatnonzero(
-                (values < 0).any(axis=1) | (np.abs(totals - usual) >= 0.1 * usual)
-            )
-        ):
+        far_off = np.abs(totals - usual) >= 0.1 * usual
+        if len(wrong := np.flatnonzero(far_off | (values < 0).any(axis=1))):
             raise ValueError(
                 f"Fractions must be at least 0 and sum to about {usual:g}, as most do; at position "
                 f"{listing(wrong)} they do not. Correct or drop those rows."
@@ -185,7 +211,7 @@ class TextureRegressor(ForecastMixin, RegressorMixin, Wrapper):
     def _summarise(self, X: Table, summary: Any) -> np.ndarray:
         """Apply a summary to clouds of sand, silt and clay, each of shape (3, rows, errors)."""
         read_table(self, X, reset=False)
-        centre, spread = _centres_and_spreads(self.estimators_, X)
+        centre, spread = np.stack([_centre_and_spread(m, X) for m in self.estimators_], axis=2)
         spread = spread.clip(self.min_spread_)
 
         def solve(rows: slice) -> np.ndarray:
@@ -199,7 +225,9 @@ class TextureRegressor(ForecastMixin, RegressorMixin, Wrapper):
 
         return by_chunk(solve, len(centre), 128, None)
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
+
         def quantiles(levels: np.ndarray) -> np.ndarray:
             count = len(self.errors_)
             low, part = np.divmod(np.clip(levels * count - 0.5, 0, count - 1 - 1e-9), 1)
@@ -225,8 +253,10 @@ class TextureRegressor(ForecastMixin, RegressorMixin, Wrapper):
         return tags
 
 
-class TextureClasses(ClassifierMixin, Wrapper):
+class TextureClasses(ProbabilityMixin, WrapperMixin, ClassifierMixin, BaseEstimator):
     """The class of a fitted model's mean texture, and the share of its cloud in each class."""
+
+    coords = "auto"
 
     def __init__(self, estimator: TextureRegressor) -> None:
         self.estimator = estimator
@@ -234,41 +264,51 @@ class TextureClasses(ClassifierMixin, Wrapper):
     def fit(self, X: Table = None, y: Any = None) -> Self:
         """Take over the regressor's columns. Nothing is learned."""
         self.classes_ = np.array(USDA_CLASSES)
-        for name in {"feature_names_in_", "n_features_in_"} & set(vars(self.estimator)):
-            setattr(self, name, getattr(self.estimator, name))
+        read_table(self, self.estimator.samples_.X, reset=True)
         return self
 
-    def predict(self, X: Table) -> np.ndarray:
-        """Return the class of the predicted texture."""
-        return self.classes_[self.estimator._summarise(X, lambda c: _usda_codes(*c.mean(axis=2)))]
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
 
-    def predict_proba(self, X: Table) -> np.ndarray:
-        """Return the probability of each of `classes_`."""
+        def summary(cloud: np.ndarray) -> np.ndarray:
+            best = _usda_codes(*cloud.mean(axis=2))
+            return np.column_stack([best, _class_shares(cloud)] if uncertainty else [best])
 
-        def shares(cloud: np.ndarray) -> np.ndarray:
-            codes, size = _usda_codes(*cloud), len(USDA_CLASSES)
-            slots = codes + size * np.arange(len(codes))[:, None]
-            return (
-                np.bincount(slots.ravel(), minlength=size * len(codes)).reshape(-1, size)
-                / codes.shape[1]
-            )
+        found = self.estimator._summarise(X, summary)
+        probabilities = found[:, 1:] if uncertainty else None
+        return Forecast(self.classes_[found[:, 0].astype(int)], probabilities=probabilities)
 
-        return self.estimator._summarise(X, shares)
+    def describe(self) -> Description:
+        """Return what maps need to know of the fitted model. A refit changes nothing."""
+        return Description(frozen=True).after(self.estimator.describe())
 
 
-def _centres_and_spreads(models: list[Any], X: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Return two columns of each. A model without a deviation has a spread of 1."""
-    results = [forecast(model, X, spread=True) for model in models]
-    centres = np.column_stack([result.prediction for result in results])
-    spreads = [np.ones(len(centres)) if result.std is None else result.std for result in results]
-    return centres, np.column_stack(spreads)
+def _class_shares(cloud: np.ndarray) -> np.ndarray:
+    codes = _usda_codes(*cloud)
+    n_rows, n_classes = len(codes), len(USDA_CLASSES)
+    slots = codes + n_classes * np.arange(n_rows)[:, None]
+    counts = np.bincount(slots.ravel(), minlength=n_classes * n_rows)
+    return counts.reshape(n_rows, n_classes) / codes.shape[1]
 
 
-def _even_choice(errors: np.ndarray) -> np.ndarray:
-    """Thin pairs of errors evenly over their directions and sizes."""
-    if len(errors) <= _N_ERRORS:
+def _centre_and_spread(model: Any, X: Table) -> np.ndarray:
+    """Return two rows. A model without a deviation has a spread of 1."""
+    result = forecast(model, X, uncertainty=True)
+    spread = np.ones(len(result.prediction)) if result.std is None else result.std
+    return np.array([result.prediction, spread])
+
+
+def _held_out_centre(fitted: Any, samples: Samples, split: Split) -> np.ndarray:
+    return _centre_and_spread(fitted, take_rows(samples.X, split[1]))
+
+
+def _even_choice(errors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Choose pairs of errors evenly over their directions and sizes, as often as they weigh."""
+    if weights is None and len(errors) <= _N_ERRORS:
         return errors
     table = pd.DataFrame({"size": np.hypot(*errors.T), "angle": np.arctan2(*errors.T)})
     table["ring"] = (table["size"].rank(method="first") - 1) * 10 // len(table)
     order = table.sort_values(["ring", "angle"]).index
-    return errors[order[((np.arange(_N_ERRORS) + 0.5) * len(errors) / _N_ERRORS).astype(int)]]
+    ends = np.cumsum(np.ones(len(errors)) if weights is None else weights[order])
+    wanted = (np.arange(_N_ERRORS) + 0.5) * ends[-1] / _N_ERRORS
+    return errors[order[np.searchsorted(ends, wanted, side="right")]]

@@ -2,11 +2,13 @@
 
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
+from sksoil.metrics._comparison import Comparison
 from sksoil.metrics._interval import crps, interval_score, interval_width, picp, quantile_coverage
 from sksoil.metrics._point import adjusted_r2_score, concordance, mean_error, rpiq, rsr
-from sksoil.metrics._tables import get_scorer, get_scorer_names
+from sksoil.metrics._scorers import get_scorer, get_scorer_names
 
 __all__ = [
+    "Comparison",
     "adjusted_r2_score",
     "concordance",
     "crps",

@@ -1,6 +1,6 @@
 """Scores of intervals and quantiles."""
 
-from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,13 +8,7 @@ from scipy.integrate import trapezoid
 from sklearn.utils import check_array
 
 from sksoil._core.parameters import check_number
-from sksoil._core.tables import read_target
-
-
-def _mapie() -> ModuleType:
-    from mapie.metrics import regression  # on first use, as MAPIE is slow to import
-
-    return regression
+from sksoil._core.tables import read_target, read_weights
 
 
 def _columns(values: ArrayLike, width: int, name: str) -> np.ndarray:
@@ -24,33 +18,57 @@ def _columns(values: ArrayLike, width: int, name: str) -> np.ndarray:
     return array
 
 
-def picp(y_true: ArrayLike, intervals: ArrayLike) -> float:
+def _mean(per_row: np.ndarray, sample_weight: ArrayLike | None) -> Any:
+    return np.average(per_row, axis=0, weights=read_weights(sample_weight, len(per_row)))
+
+
+def _misses(y_true: ArrayLike, intervals: ArrayLike) -> np.ndarray:
+    """Return how far each observation lies outside its interval."""
+    lower, upper = _columns(intervals, 2, "intervals").T
+    observed = read_target(y_true, len(lower))
+    return np.maximum(lower - observed, 0) + np.maximum(observed - upper, 0)
+
+
+def picp(
+    y_true: ArrayLike, intervals: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """Return the share of observations inside their interval, given as (n, 2) limits."""
-    limits = _columns(intervals, 2, "intervals")[:, :, None]
-    return float(_mapie().regression_coverage_score(read_target(y_true, len(limits)), limits)[0])
+    return float(_mean(_misses(y_true, intervals) == 0, sample_weight))
 
 
-def interval_width(intervals: ArrayLike) -> float:
+def interval_width(intervals: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """Return the mean width of intervals, given as (n, 2) limits."""
-    return float(
-        _mapie().regression_mean_width_score(_columns(intervals, 2, "intervals")[:, :, None])[0]
-    )
+    return float(_mean(np.ptp(_columns(intervals, 2, "intervals"), axis=1), sample_weight))
 
 
-def interval_score(y_true: ArrayLike, intervals: ArrayLike, coverage: float = 0.9) -> float:
+def interval_score(
+    y_true: ArrayLike,
+    intervals: ArrayLike,
+    coverage: float = 0.9,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """Return the mean width, plus ``2 / (1 - coverage)`` times the mean miss. Lower is better."""
     check_number("coverage", coverage, above=0, below=1)
-    limits = _columns(intervals, 2, "intervals")[:, :, None]
-    return _mapie().regression_mwi_score(read_target(y_true, len(limits)), limits, coverage)
+    miss = float(_mean(_misses(y_true, intervals), sample_weight))
+    return interval_width(intervals, sample_weight=sample_weight) + 2 / (1 - coverage) * miss
 
 
-def quantile_coverage(y_true: ArrayLike, y_quantiles: ArrayLike) -> np.ndarray:
+def quantile_coverage(
+    y_true: ArrayLike, y_quantiles: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> np.ndarray:
     """Return, for each column of (n, q) quantiles, the share of observations at or below it."""
     predicted = check_array(y_quantiles, dtype=float, input_name="y_quantiles")
-    return np.mean(read_target(y_true, len(predicted))[:, None] <= predicted, axis=0)
+    return _mean(read_target(y_true, len(predicted))[:, None] <= predicted, sample_weight)
 
 
-def crps(y_true: ArrayLike, y_quantiles: ArrayLike, quantiles: ArrayLike) -> float:
+def crps(
+    y_true: ArrayLike,
+    y_quantiles: ArrayLike,
+    quantiles: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """Return the continuous ranked probability score, in the unit of y. Lower is better.
 
     It is twice the pinball loss, integrated over the levels `quantiles` of the (n, q) predictions.
@@ -60,5 +78,5 @@ def crps(y_true: ArrayLike, y_quantiles: ArrayLike, quantiles: ArrayLike) -> flo
         raise ValueError(f"quantiles must ascend strictly between 0 and 1; got {quantiles!r}.")
     predicted = _columns(y_quantiles, len(levels), "y_quantiles")
     misses = read_target(y_true, len(predicted))[:, None] - predicted
-    losses = np.mean(misses * (levels - (misses < 0)), axis=0)
+    losses = _mean(misses * (levels - (misses < 0)), sample_weight)
     return float(2 * trapezoid(np.r_[0, losses, 0], np.r_[0, levels, 1]))

@@ -1,6 +1,7 @@
 """Splitters for spatial validation, and the comparison of models."""
 
 from sksoil.model_selection._evaluate import Evaluation, evaluate
+from sksoil.model_selection._folds import make_folds, validation_folds
 from sksoil.model_selection._knndm import KNNDM
 from sksoil.model_selection._known_sites import KnownSiteKFold
 from sksoil.model_selection._resampling import BootstrapOOB, BufferedLeaveOneOut
@@ -14,4 +15,6 @@ __all__ = [
     "KnownSiteKFold",
     "SpatialKFold",
     "evaluate",
+    "make_folds",
+    "validation_folds",
 ]

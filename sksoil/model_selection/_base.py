@@ -3,27 +3,30 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
-from sksoil._core.coordinates import Coordinates, Coords, find_coordinates
+from sksoil._core.coordinates import Coordinates, Coords, coordinate_columns, find_coordinates
 from sksoil._core.folds import Split
-from sksoil._core.geometry import centred, diagonal, linked_ids, row_ids, unitless
-from sksoil._core.tables import Table, as_frame
+from sksoil._core.geometry import centred, diagonal, linked_ids, row_ids, scale_free
+from sksoil._core.tables import Table, as_frame, has_names
+from sksoil.base import CoordinatesMixin, SplitterMixin
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Located rows, in units that are never split: one location, or locations linked by groups."""
+    """Located rows, in bundles that are never split: one location, or those of a group."""
 
     coordinates: Coordinates
     locations: np.ndarray
-    units: np.ndarray
+    bundles: np.ndarray
 
     @classmethod
     def of(cls, X: Table, groups: Any, coords: Coords, crs: Any) -> "Survey":
@@ -34,37 +37,37 @@ class Survey:
         return cls(coordinates, locations, linked_ids(row_ids(locations), groups))
 
     @property
-    def n_units(self) -> int:
-        """The number of units."""
-        return int(self.units.max()) + 1
+    def n_bundles(self) -> int:
+        """The number of bundles."""
+        return int(self.bundles.max()) + 1
 
     def centres(self) -> tuple[np.ndarray, float]:
-        """Return the units' centres without a unit of length, and the length that 1 stands for."""
-        sums = [np.bincount(self.units, axis) for axis in centred(self.locations).T]
-        centres = np.column_stack(sums) / np.bincount(self.units)[:, None]
-        return unitless(centres), diagonal(centres)
+        """Return the bundles' centres in diagonals of the survey, and that diagonal."""
+        sums = [np.bincount(self.bundles, axis) for axis in centred(self.locations).T]
+        centres = np.column_stack(sums) / np.bincount(self.bundles)[:, None]
+        return scale_free(centres), diagonal(centres)
 
-    def require_units(self, n_splits: int) -> None:
-        """Refuse more folds than there are units to fill them."""
-        if self.n_units < n_splits:
+    def require_bundles(self, n_splits: int) -> None:
+        """Refuse more folds than there are bundles to fill them."""
+        if self.n_bundles < n_splits:
             raise ValueError(
-                f"{n_splits} folds need as many separate locations or groups; got {self.n_units} "
-                f"in {len(self.units)} sample(s). Use fewer splits."
+                f"{n_splits} folds need as many separate locations or groups; got {self.n_bundles} "
+                f"in {len(self.bundles)} sample(s). Use fewer splits."
             )
 
     def beyond(self, test: np.ndarray, buffer: float) -> np.ndarray:
-        """Return the rows of all units that lie wholly outside a buffer around the test rows."""
+        """Return the rows of all bundles that lie wholly outside a buffer around the test rows."""
         near = KDTree(self.locations[test]).query(self.locations, distance_upper_bound=2 * buffer)[
             0
         ]
-        excluded = np.zeros(self.n_units, dtype=bool)
-        excluded[self.units[near <= buffer * (1 + 1e-9)]] = excluded[self.units[test]] = True
+        excluded = np.zeros(self.n_bundles, dtype=bool)
+        excluded[self.bundles[near <= buffer * (1 + 1e-9)]] = excluded[self.bundles[test]] = True
         if excluded.all():
             raise ValueError(
                 f"A buffer of {buffer:g} leaves no sample to train on: the survey is only "
                 f"{diagonal(centred(self.locations)):g} across. Use a smaller buffer."
             )
-        return np.flatnonzero(~excluded[self.units])
+        return np.flatnonzero(~excluded[self.bundles])
 
 
 def k_means(points: np.ndarray, n_clusters: int, random_state: Any, n_init: int) -> np.ndarray:
@@ -76,25 +79,47 @@ def k_means(points: np.ndarray, n_clusters: int, random_state: Any, n_init: int)
         return row_ids(model.fit_predict(points))
 
 
-class GroupedSplitter(BaseCrossValidator):
+def _names_coordinates(frame: pd.DataFrame, coords: Coords) -> bool:
+    if not has_names(frame):
+        return False
+    if isinstance(coords, str):
+        return bool(coordinate_columns(frame, coords))
+    return all(isinstance(column, Integral) or column in frame for column in coords)
+
+
+class GroupedSplitter(CoordinatesMixin, BaseCrossValidator):
     """Base of the splitters, all of which take `groups` and keep replicates together."""
 
     __metadata_request__split: ClassVar[dict] = {"groups": True}
     n_splits: int
-    coords: Coords
-    crs: Any
 
     def get_n_splits(self, X: Table = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of splits."""
         return self.n_splits
 
 
-class SpatialSplitter(GroupedSplitter):
+class SpatialSplitter(SplitterMixin, GroupedSplitter):
     """Base of the splitters that need locations."""
 
     def split(self, X: Table, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield (train, test) rows. Those of one location or one of `groups` stay on one side."""
-        yield from self._splits(Survey.of(X, groups, self.coords, self.crs))
+        yield from self._splits(self._survey(X, groups))
+
+    def _survey(self, X: Table, groups: Any) -> Survey:
+        frame = as_frame(X)
+        if not _names_coordinates(frame, self.coords):
+            places = None if self.locations is None else as_frame(self.locations)
+            if places is not None and len(places) == len(frame):
+                own = _names_coordinates(places, self.coords) or not has_names(places)
+                return Survey.of(places, groups, self.coords if own else "auto", self.crs)
+            if not has_names(frame) and not all(isinstance(c, Integral) for c in self.coords):
+                raise ValueError(
+                    f"X has no column names, so {type(self).__name__} cannot find its coordinates. "
+                    "Give their positions, as in coords=(0, 1). RFECV, LassoCV and their kin hand "
+                    "on bare arrays: put those inside OnCovariates, or give the splitter the "
+                    f"coordinates of these {len(frame):,} rows as locations=."
+                )
+        return Survey.of(frame, groups, self.coords, self.crs)
 
     @abstractmethod
     def _splits(self, survey: Survey) -> Iterator[Split]: ...

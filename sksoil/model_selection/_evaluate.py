@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,18 @@ from sklearn.base import is_classifier
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split
-from sksoil._core.forecast import forecast
-from sksoil._core.layout import Layout, locating_options
-from sksoil._core.models import steps
 from sksoil._core.parameters import check_number
-from sksoil._core.refitting import fit_rows, in_parallel
-from sksoil._core.tables import Table, as_frame, read_classes, read_target, take_rows
-from sksoil.metrics._tables import LEVELS, QUANTILE_COLUMNS, score_table
-from sksoil.model_selection._resolve import validation_splits
+from sksoil._core.tables import Table, read_classes, read_targets, take_rows
+from sksoil.base import Samples, forecast, held_out, locating_options, steps
+from sksoil.metrics import Comparison
+from sksoil.model_selection._folds import validation_folds
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
     """The result of :func:`evaluate`, as tidy frames.
+
+    With several targets, each frame has the column `target` after `model`.
 
     Attributes
     ----------
@@ -52,8 +52,9 @@ class Evaluation:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """The pooled scores, with a row per model and a column per metric."""
-        return self.scores.pivot_table("value", "model", "metric", sort=False).rename_axis(
+        """The pooled scores, with a row per model (and target) and a column per metric."""
+        rows = [name for name in ("model", "target") if name in self.scores]
+        return self.scores.pivot_table("value", rows, "metric", sort=False).rename_axis(
             columns=None
         )
 
@@ -68,6 +69,7 @@ def evaluate(
     *,
     cv: Any = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     coverage: float = 0.9,
     return_train_score: bool = False,
     return_estimator: bool = False,
@@ -84,13 +86,15 @@ def evaluate(
     ----------
     models : estimator, list of estimators, or mapping of name to estimator
     X : table
-    y : array-like of shape (n,)
+    y : array-like of shape (n,), or a table with a column per target
     cv : splitter, int or list of splits, optional
         By default :class:`KNNDM` over the samples' convex hull, or random folds if X has no
         coordinates. A count means random folds. Whatever the splitter, the replicates of a test
         row are never trained on.
     groups : array-like of shape (n,), optional
         Further rows that stay together.
+    sample_weight : array-like of shape (n,), optional
+        For the fits and the scores. A row of weight 0 is neither trained on nor tested.
     coverage : float, default=0.9
         Of the intervals that are scored.
     return_train_score, return_estimator : bool, default=False
@@ -110,66 +114,78 @@ def evaluate(
     'universal'
     """
     check_number("coverage", coverage, above=0, below=1)
-    named, frame = _named(models), as_frame(X)
-    classes = {is_classifier(model) for model in named.values()}
-    if len(classes) != 1:
+    named = _named(models)
+    kinds = {is_classifier(model) for model in named.values()}
+    if len(kinds) != 1:
         raise ValueError("models must hold either regressors or classifiers, and at least one.")
-    target = (read_classes if classes == {True} else read_target)(y, len(frame))
+    of_classes = kinds.pop()
     coords, crs = locating_options([cv, *named.values()], coords, crs)
-    layout = Layout.of(frame, coords, crs)
-    splits = validation_splits(cv, X, target, layout, groups)
-    keys = [(name, fold) for name in named for fold in range(len(splits))]
-    tasks = (
-        (
-            named[name],
-            X,
-            target,
-            groups,
-            splits[fold],
-            coverage,
-            return_train_score,
-            return_estimator,
-        )
-        for name, fold in keys
+    samples = Samples.read(
+        X,
+        y,
+        groups=groups,
+        sample_weight=sample_weight,
+        coords=coords,
+        crs=crs,
+        read_y=read_classes if of_classes else read_targets,
     )
-    results = list(in_parallel(_run_fold, tasks, len(keys), "Validating", n_jobs))
-    n_covariates = layout.covariates(frame).shape[1]
+    splits = validation_folds(cv, samples)
+    targets = samples.targets
+    ask = partial(_compare, coverage=coverage, on_train=return_train_score, keep=return_estimator)
+    repeated = [model for model in named.values() for _ in splits]
+    answers = iter(held_out(repeated, samples, splits * len(named), ask, n_jobs=n_jobs))
+    folds = {name: [next(answers) for _ in splits] for name in named}
+    n_covariates = samples.layout.covariates(samples.frame).shape[1]
 
-    def scored(table: pd.DataFrame) -> pd.Series:
-        return score_table(table, n_covariates, coverage, classes == {True})
+    def score(comparison: Comparison) -> pd.Series:
+        if of_classes:
+            return comparison.class_scores()
+        return comparison.scores(n_covariates, coverage)
 
-    def by_fold(side: int) -> pd.DataFrame:
-        scores = [scored(result[side]) for result in results]
-        return _tidy(dict(zip(keys, scores, strict=True)), ["model", "fold", "metric"], "value")
-
-    tables = {key: result[0] for key, result in zip(keys, results, strict=True)}
-    pooled = {
-        name: pd.concat([tables[name, fold] for fold in range(len(splits))]) for name in named
-    }
-    fold_scores = by_fold(0)
-    spread = fold_scores.groupby(["model", "metric"])["value"].std().rename("std")
-    scores = _tidy(
-        {name: scored(table) for name, table in pooled.items()}, ["model", "metric"], "value"
-    )
-    below = {
-        name: table.reindex(columns=QUANTILE_COLUMNS)
-        .ge(table["observed"], axis=0)
-        .mean()
-        .set_axis(LEVELS)
-        for name, table in pooled.items()
-        if "lower" in table
-    }
-    predictions = pd.concat(tables, names=["model", "fold", "row"]).reset_index()
-    return Evaluation(
-        scores.join(spread, on=["model", "metric"]),
-        fold_scores,
-        predictions.drop(columns=QUANTILE_COLUMNS, errors="ignore"),
-        _tidy(below, ["model", "quantile"], "below"),
-        by_fold(1) if return_train_score else None,
-        {
-            name: [r[-1] for k, r in zip(keys, results, strict=True) if k[0] == name]
+    def by_fold(side: str) -> dict[tuple, Comparison]:
+        return {
+            (name, target, number): comparison
             for name in named
-            if return_estimator
+            for number, fold in enumerate(folds[name])
+            for target, comparison in by_target(getattr(fold, side))
+        }
+
+    def by_target(comparison: Comparison) -> Any:
+        return zip(targets or [0], comparison.by_target(), strict=True)
+
+    def tidy(parts: Mapping, levels: list[str], value: str | None = None) -> pd.DataFrame:
+        names = ["model", "target", *levels]
+        table = pd.DataFrame(columns=[*names, value])
+        if parts:
+            joined = pd.concat(parts, names=names)
+            table = (joined if value is None else joined.rename(value)).reset_index()
+        return table if targets else table.drop(columns="target")
+
+    def score_each(comparisons: Mapping, levels: list[str]) -> pd.DataFrame:
+        return tidy({key: score(one) for key, one in comparisons.items()}, levels, "value")
+
+    tested = by_fold("test")
+    pooled = {
+        (name, target): comparison
+        for name in named
+        for target, comparison in by_target(Comparison.pooled([fold.test for fold in folds[name]]))
+    }
+    fold_scores = score_each(tested, ["fold", "metric"])
+    scores = score_each(pooled, ["metric"])
+    keys = list(scores.columns.drop("value"))
+    rows = [samples.positions[test] for _, test in splits]
+    tables = {key: _as_table(one, rows[key[-1]]) for key, one in tested.items()}
+    below = {key: one.below_quantiles() for key, one in pooled.items() if one.limits is not None}
+    return Evaluation(
+        scores=scores.join(fold_scores.groupby(keys)["value"].std().rename("std"), on=keys),
+        fold_scores=fold_scores,
+        predictions=tidy(tables, ["fold", "row"]),
+        quantile_coverage=tidy(below, ["quantile"], "below"),
+        train_scores=score_each(by_fold("train"), ["fold", "metric"])
+        if return_train_score
+        else None,
+        estimators={
+            name: [fold.model for fold in folds[name]] for name in named if return_estimator
         },
     )
 
@@ -186,30 +202,27 @@ def _named(models: Any) -> dict[Any, Any]:
     return named
 
 
-def _tidy(series: dict[Any, pd.Series], names: list[str], value: str) -> pd.DataFrame:
-    if not series:
-        return pd.DataFrame(columns=[*names, value])
-    return pd.concat(series, names=names).rename(value).reset_index()
+@dataclass(frozen=True)
+class _Fold:
+    test: Comparison
+    train: Comparison | None
+    model: Any
 
 
-def _run_fold(
-    model: Any,
-    X: Table,
-    y: np.ndarray,
-    groups: Any,
-    split: Split,
-    coverage: float,
-    on_train: bool,
-    keep: bool,
-) -> list[Any]:
-    """Return the test rows' predictions and, on request, the training rows' and the model."""
+def _compare(
+    fitted: Any, samples: Samples, split: Split, *, coverage: float, on_train: bool, keep: bool
+) -> _Fold:
+    def at(rows: np.ndarray) -> Comparison:
+        result = forecast(fitted, take_rows(samples.X, rows), uncertainty=not is_classifier(fitted))
+        weights = None if samples.weights is None else samples.weights[rows]
+        return Comparison.of(result, samples.y[rows], weights, coverage)
+
     train, test = split
-    fitted, tables = fit_rows(model, X, y, {"groups": groups}, train), []
-    for rows in (test, train)[: 1 + on_train]:
-        result = forecast(fitted, take_rows(X, rows), spread=not is_classifier(fitted))
-        columns = {"observed": y[rows], "prediction": result.prediction.ravel()}
-        if result.quantiles is not None:
-            columns |= zip(("lower", "upper"), result.interval(coverage).T, strict=True)
-            columns |= zip(QUANTILE_COLUMNS, result.at(LEVELS).T, strict=True)
-        tables.append(pd.DataFrame(columns, index=rows))
-    return tables + [fitted] * keep
+    return _Fold(at(test), at(train) if on_train else None, fitted if keep else None)
+
+
+def _as_table(comparison: Comparison, rows: np.ndarray) -> pd.DataFrame:
+    columns = {"observed": comparison.observed, "prediction": comparison.prediction}
+    if comparison.limits is not None:
+        columns["lower"], columns["upper"] = comparison.limits.T
+    return pd.DataFrame(columns, index=rows)

@@ -39,6 +39,9 @@ class KNNDM(SpatialSplitter):
     n_splits : int, default=5
     max_share : float, default=0.5
         The largest share of the rows in one fold. With two folds it is at least 0.75.
+    locations : table, optional
+        The coordinates of the rows, for a caller that hands on X without them. See
+        :doc:`/validation`.
     coords, crs
         See :ref:`coordinates`.
     random_state : int, RandomState or None, default=0
@@ -57,6 +60,7 @@ class KNNDM(SpatialSplitter):
         n_splits: int = 5,
         *,
         max_share: float = 0.5,
+        locations: Table = None,
         coords: Coords = "auto",
         crs: Any = None,
         random_state: Any = 0,
@@ -66,6 +70,7 @@ class KNNDM(SpatialSplitter):
         self.domain = domain
         self.n_splits = n_splits
         self.max_share = max_share
+        self.locations = locations
         self.coords = coords
         self.crs = crs
         self.random_state = random_state
@@ -76,7 +81,7 @@ class KNNDM(SpatialSplitter):
         The column `kind` is "sample to sample", "map to sample" or "test to train". The last is for
         these folds, or for those of another splitter `cv`.
         """
-        survey = Survey.of(X, groups, self.coords, self.crs)
+        survey = self._survey(X, groups)
         splits = self._splits(survey) if cv is None else check_cv(cv).split(X, None, groups)
         between, to_map = self._reference_distances(survey)
         kinds = {
@@ -90,8 +95,8 @@ class KNNDM(SpatialSplitter):
         )
 
     def _splits(self, survey: Survey) -> Iterator[Split]:
-        survey.require_units(self.n_splits)
-        candidates = [deal(survey.units, self.n_splits, self.random_state)]
+        survey.require_bundles(self.n_splits)
+        candidates = [deal(survey.bundles, self.n_splits, self.random_state)]
         between, to_map = self._reference_distances(survey)
         if stats.ks_2samp(between, to_map, alternative="greater", method="asymp").pvalue < 0.05:
             candidates += self._clustered_folds(survey)
@@ -130,9 +135,9 @@ class KNNDM(SpatialSplitter):
         while leaves.max() >= _MAX_LEAVES:
             leaves, side = square_ids(centres, side), side * 1.3
         points = pd.DataFrame(centres).groupby(leaves).mean().to_numpy()
-        leaves = leaves[survey.units]
+        leaves = leaves[survey.bundles]
         axis = np.linalg.eigh(np.cov(centres.T))[1][:, -1]
-        along = centres[survey.units] @ (axis * np.sign(axis[np.abs(axis).argmax()]))
+        along = centres[survey.bundles] @ (axis * np.sign(axis[np.abs(axis).argmax()]))
         tree = hierarchy.ward(points)
         largest = max(self.max_share, 1.5 / self.n_splits) * len(leaves)
         for count in np.unique(np.geomspace(self.n_splits, len(points), _N_CANDIDATES).round()):

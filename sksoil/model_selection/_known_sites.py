@@ -43,15 +43,15 @@ class KnownSiteKFold(GroupedSplitter):
         frame = as_frame(X)
         labels = pd.Series(read_labels(y, len(frame)), dtype=object)
         sites = np.flatnonzero(labels.notna() & (labels != ""))
-        units = row_ids(
-            Layout.of(frame, self.coords, self.crs).units(frame, groups, cells=True)[sites]
+        bundles = row_ids(
+            Layout.of(frame, self.coords, self.crs).bundles(frame, groups, cells=True)[sites]
         )
-        if len(np.unique(units)) < self.n_splits:
+        if len(np.unique(bundles)) < self.n_splits:
             raise ValueError(
                 f"{self.n_splits} folds need as many separate known sites; y has "
-                f"{len(np.unique(units))}."
+                f"{len(np.unique(bundles))}."
             )
-        folds = deal(units, self.n_splits, self.random_state)
+        folds = deal(bundles, self.n_splits, self.random_state)
         for fold in range(self.n_splits):
             test = sites[folds == fold]
             yield np.delete(np.arange(len(frame)), test), test

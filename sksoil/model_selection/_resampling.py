@@ -24,6 +24,9 @@ class BufferedLeaveOneOut(SpatialSplitter):
     buffer : float
         Samples within this distance of the test location are not trained on. In the coordinates'
         unit, or metres for longitude and latitude.
+    locations : table, optional
+        The coordinates of the rows, for a caller that hands on X without them. See
+        :doc:`/validation`.
     coords, crs
         See :ref:`coordinates`.
 
@@ -35,9 +38,12 @@ class BufferedLeaveOneOut(SpatialSplitter):
     (152, 1)
     """
 
-    def __init__(self, buffer: float, *, coords: Coords = "auto", crs: Any = None) -> None:
+    def __init__(
+        self, buffer: float, *, locations: Table = None, coords: Coords = "auto", crs: Any = None
+    ) -> None:
         check_number("buffer", buffer, at_least=0)
         self.buffer = buffer
+        self.locations = locations
         self.coords = coords
         self.crs = crs
 
@@ -45,12 +51,12 @@ class BufferedLeaveOneOut(SpatialSplitter):
         """Return the number of separate locations or groups in X."""
         if X is None:
             raise ValueError("X is needed to count the locations; got None.")
-        return Survey.of(X, groups, self.coords, self.crs).n_units
+        return self._survey(X, groups).n_bundles
 
     def _splits(self, survey: Survey) -> Iterator[Split]:
-        survey.require_units(2)
-        for unit in range(survey.n_units):
-            test = np.flatnonzero(survey.units == unit)
+        survey.require_bundles(2)
+        for bundle in range(survey.n_bundles):
+            test = np.flatnonzero(survey.bundles == bundle)
             yield survey.beyond(test, self.buffer), test
 
 
@@ -84,14 +90,17 @@ class BootstrapOOB(GroupedSplitter):
     def split(self, X: Table, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield (train, test) rows. Those of one location or one of `groups` stay on one side."""
         frame = as_frame(X)
-        units = Layout.of(frame, self.coords, self.crs).units(frame, groups)
-        n_units, random = units.max() + 1, check_random_state(self.random_state)
-        if n_units < 2:
+        bundles = Layout.of(frame, self.coords, self.crs).bundles(frame, groups)
+        n_bundles, random = bundles.max() + 1, check_random_state(self.random_state)
+        if n_bundles < 2:
             raise ValueError(
-                f"A bootstrap needs 2 separate locations; got {len(units)} sample(s) at one."
+                f"A bootstrap needs 2 separate locations; got {len(bundles)} sample(s) at one."
             )
         for _ in range(self.n_splits):
-            draws = np.ones(n_units, dtype=int)
+            draws = np.ones(n_bundles, dtype=int)
             while draws.all():
-                draws = np.bincount(random.randint(n_units, size=n_units), minlength=n_units)
-            yield np.arange(len(units)).repeat(draws[units]), np.flatnonzero(draws[units] == 0)
+                draws = np.bincount(random.randint(n_bundles, size=n_bundles), minlength=n_bundles)
+            yield (
+                np.arange(len(bundles)).repeat(draws[bundles]),
+                np.flatnonzero(draws[bundles] == 0),
+            )

@@ -9,6 +9,7 @@ from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split, deal, splits_of
 from sksoil._core.geometry import square_ids
 from sksoil._core.parameters import check_choice, check_number
+from sksoil._core.tables import Table
 from sksoil.model_selection._base import SpatialSplitter, Survey, k_means
 
 _BLOCKS_PER_FOLD = 5
@@ -30,6 +31,9 @@ class SpatialKFold(SpatialSplitter):
         larger than a fold.
     buffer : float, default=0
         Training rows within this distance of a test row are left out.
+    locations : table, optional
+        The coordinates of the rows, for a caller that hands on X without them. See
+        :doc:`/validation`.
     coords, crs
         See :ref:`coordinates`.
     random_state : int, RandomState or None, default=0
@@ -48,6 +52,7 @@ class SpatialKFold(SpatialSplitter):
         block_size: float | str | None = "auto",
         buffer: float | None = 0,
         *,
+        locations: Table = None,
         coords: Coords = "auto",
         crs: Any = None,
         random_state: Any = 0,
@@ -64,17 +69,18 @@ class SpatialKFold(SpatialSplitter):
         self.method = method
         self.block_size = block_size
         self.buffer = buffer
+        self.locations = locations
         self.coords = coords
         self.crs = crs
         self.random_state = random_state
 
     def _splits(self, survey: Survey) -> Iterator[Split]:
-        survey.require_units(self.n_splits)
+        survey.require_bundles(self.n_splits)
         centres, length = survey.centres()
         if self.method == "clusters":
             areas = k_means(centres, self.n_splits, self.random_state or 0, n_init=4)
         elif self.block_size in ("auto", None):
-            areas = self._automatic_blocks(centres, np.bincount(survey.units))
+            areas = self._automatic_blocks(centres, np.bincount(survey.bundles))
         else:
             areas = square_ids(centres, float(self.block_size or 0) / (length or 1))
         if areas.max() + 1 < self.n_splits:
@@ -83,7 +89,7 @@ class SpatialKFold(SpatialSplitter):
                 f"{self.n_splits} folds; the survey is {length:g} across. Use fewer splits, or a "
                 "smaller block_size."
             )
-        for train, test in splits_of(deal(areas[survey.units], self.n_splits, self.random_state)):
+        for train, test in splits_of(deal(areas[survey.bundles], self.n_splits, self.random_state)):
             yield survey.beyond(test, self.buffer) if self.buffer else train, test
 
     def _automatic_blocks(self, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:

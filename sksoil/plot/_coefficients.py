@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.special import ndtri
 
-from sksoil._core.models import steps
 from sksoil._core.parameters import check_number, listing
 from sksoil._drawing import as_map, literal
 from sksoil._io.sources import Rasters
 from sksoil._io.stack import finest_grid, open_stack
+from sksoil.base import steps
 from sksoil.raster import predict_raster
 
 _MAX_SIDE = 400

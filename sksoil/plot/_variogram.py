@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from sksoil._core.models import steps
 from sksoil._drawing import axes_or_new, style
+from sksoil.base import steps
 from sksoil.kriging import Variogram, empirical_variogram
 
 

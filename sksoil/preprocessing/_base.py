@@ -8,14 +8,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sksoil._core.coordinates import Coords, coordinate_columns
+from sksoil._core.coordinates import coordinate_columns
 from sksoil._core.tables import Label, Table, read_table
+from sksoil.base import CoordinatesMixin
 
 
-class CovariateTransformer(TransformerMixin, BaseEstimator):
+class CovariateTransformer(CoordinatesMixin, TransformerMixin, BaseEstimator):
     """Base of the transformers. A subclass sets `columns_out_` in fit."""
 
-    coords: Coords
     columns_out_: list[Label]
 
     def _read_fit(self, X: Table) -> tuple[pd.DataFrame, pd.DataFrame]:

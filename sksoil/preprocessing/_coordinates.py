@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.models import KeepsClassesMixin
 from sksoil._core.tables import Label, Table, as_frame, has_names, read_table, same_kind
+from sksoil.base import Description, KeepsClassesMixin, describe, lend_locations, takes_classes
 from sksoil.preprocessing._base import CovariateTransformer
 
 
@@ -50,6 +50,9 @@ class DropCoordinates(KeepsClassesMixin, CovariateTransformer):
 class OnCovariates(CovariateTransformer):
     """Apply a transformer to the covariates, and pass the coordinates on as they are.
 
+    A spatial splitter inside the transformer, such as a feature selector's `cv`, still learns where
+    the rows are.
+
     Parameters
     ----------
     transformer : transformer
@@ -83,6 +86,7 @@ class OnCovariates(CovariateTransformer):
         """Fit and transform in one step, which matters to transformers that cross-fit."""
         frame, covariates = self._read_fit(X)
         self.transformer_ = clone(self.transformer)
+        lend_locations(self.transformer_, frame, self.coords)
         self.covariates_out_: list[str] = []
         values = covariates
         if covariates.shape[1]:
@@ -107,6 +111,14 @@ class OnCovariates(CovariateTransformer):
         if values.shape[1]:
             values = _dense(self.transformer_.transform(_as_given(values)))
         return self._joined(X, frame, values)
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        return describe(self.transformer_) if self.covariates_out_ else Description()
+
+    def takes_classes(self) -> bool:
+        """Say whether the transformer encodes text and category columns."""
+        return takes_classes(self.transformer)
 
     def _output_names(self, covariates: pd.DataFrame, values: pd.DataFrame) -> list[str]:
         names_in = [name if isinstance(name, str) else f"x{name}" for name in covariates.columns]

@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.models import KeepsClassesMixin
 from sksoil._core.parameters import check_choice, listing
 from sksoil._core.tables import Label, Table, as_numbers, read_table, same_kind
 from sksoil._spectral.bands import COLOURS, SENSORS, check_scaling, colours_of, reflectance
 from sksoil._spectral.indices import INDICES, Formula
+from sksoil.base import KeepsClassesMixin
 from sksoil.preprocessing._base import CovariateTransformer
 
 

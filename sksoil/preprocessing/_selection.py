@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
-from sksoil._core.models import KeepsClassesMixin
 from sksoil._core.parameters import check_choice, check_number, listing
 from sksoil._core.tables import Label, Table, as_numbers, read_table, read_target, same_kind
+from sksoil.base import KeepsClassesMixin
 from sksoil.preprocessing import _relevance
 from sksoil.preprocessing._base import CovariateTransformer
 

@@ -9,10 +9,10 @@ from scipy.spatial import KDTree
 from sklearn.utils import Tags
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.geometry import UnitFrame, first_rows, oblique, row_ids
-from sksoil._core.models import KeepsClassesMixin, SpatialMixin
+from sksoil._core.geometry import ScaledFrame, first_rows, oblique, row_ids
 from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, read_target, same_kind
+from sksoil.base import KeepsClassesMixin, SpatialMixin
 from sksoil.preprocessing._base import CovariateTransformer
 
 
@@ -55,9 +55,9 @@ class SpatialFeatures(KeepsClassesMixin, SpatialMixin, CovariateTransformer):
         """Remember the samples."""
         check_number("n_angles", self.n_angles, at_least=0, at_most=180, integer=True)
         check_number("n_neighbors", self.n_neighbors, at_least=0, at_most=100, integer=True)
-        frame, locations = self._read_samples(X)
+        frame, locations = self.locate_samples(X)
         ids = row_ids(locations)
-        self.unit_frame_, self.sites_ = UnitFrame.around(locations), locations[first_rows(ids)]
+        self.scaled_frame_, self.sites_ = ScaledFrame.around(locations), locations[first_rows(ids)]
         if self.n_neighbors:
             self.values_ = np.bincount(ids, read_target(y, len(frame))) / np.bincount(ids)
             if len(self.sites_) <= self.n_neighbors:
@@ -65,7 +65,7 @@ class SpatialFeatures(KeepsClassesMixin, SpatialMixin, CovariateTransformer):
                     f"n_neighbors={self.n_neighbors} needs {self.n_neighbors + 1} locations; got "
                     f"{len(frame)} sample(s) at {len(self.sites_)}. Lower it."
                 )
-            self.tree_ = KDTree(self.unit_frame_(self.sites_))
+            self.tree_ = KDTree(self.scaled_frame_(self.sites_))
         self.added_ = [f"oblique_{i * 180 / self.n_angles:.0f}" for i in range(self.n_angles)]
         for kind in ("value", "distance"):
             self.added_ += [f"neighbor_{i + 1}_{kind}" for i in range(self.n_neighbors)]
@@ -76,15 +76,15 @@ class SpatialFeatures(KeepsClassesMixin, SpatialMixin, CovariateTransformer):
 
     def transform(self, X: Table) -> Table:
         """Return X with the new columns."""
-        frame, locations = self._read_targets(X)
-        points = self.unit_frame_(locations)
+        frame, locations = self.locate_cells(X)
+        points = self.scaled_frame_(locations)
         blocks = [oblique(points, self.n_angles)]
         if self.n_neighbors:
             nearest = self.tree_.query(points, self.n_neighbors + 1)[1]
             distances = np.linalg.norm(self.sites_[nearest] - locations[:, None], axis=2)
             # Leave out the row's own location, or else the farthest.
             kept = np.ones(nearest.shape, dtype=bool)
-            own = distances.min(axis=1) <= 1e-9 * self.unit_frame_.diagonal
+            own = distances.min(axis=1) <= 1e-9 * self.scaled_frame_.diagonal
             kept[range(len(kept)), np.where(own, distances.argmin(axis=1), -1)] = False
             blocks += [v[kept].reshape(len(kept), -1) for v in (self.values_[nearest], distances)]
         added = pd.DataFrame(np.hstack(blocks), frame.index, self.added_)

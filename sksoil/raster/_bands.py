@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from sksoil._core.forecast import forecast
-from sksoil._core.models import last_step
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table
-from sksoil._trees.packing import fast_predict_proba
+from sksoil.base import describe, forecast
 from sksoil.raster._class_maps import per_class, summaries
 
 Bands = dict[str, np.ndarray]
@@ -21,40 +19,40 @@ def model_bands(
     model: Any, X: Table, coverage: float | None, extras: list[str], n_ranks: int = 3
 ) -> Bands:
     """Return the prediction, its limits if there is a coverage, and the extras."""
-    model, X = last_step(model, X)
-    result = forecast(model, X, spread=coverage is not None or "std" in extras)
-    parts: dict[str, Callable[[], Any]] = dict(result.parts)
-    if result.std is not None:
-        parts["std"] = lambda: result.std
-    if is_classifier(model):
-        bands = {"prediction": pd.Index(model.classes_).get_indexer(result.prediction)}
-        if extras and hasattr(model, "predict_proba"):
-            probabilities = (
-                fast_predict_proba(model, X)
-                if result.probabilities is None
-                else result.probabilities
-            )
-            parts |= summaries(probabilities, bands["prediction"], X, model.classes_, n_ranks)
-    elif result.prediction.size == len(X):
-        bands = {"prediction": result.prediction.ravel()}
-    else:
-        targets = getattr(model, "target_names_", range(result.prediction.shape[1]))
-        bands = per_class("prediction", result.prediction, targets)
+    of_classes = is_classifier(model)
+    uncertainty = coverage is not None or (bool(extras) if of_classes else "std" in extras)
+    result = forecast(model, X, uncertainty=uncertainty)
+    offered: dict[str, Callable[[], Any]] = dict(result.bands)
+    targets = describe(model).targets if result.prediction.size > len(X) else None
 
-    if coverage is not None and hasattr(model, "predict_set"):
-        members = model.predict_set(X, coverage)
+    def per_target(name: str, values: Any) -> Bands:
+        if values.size == len(X):
+            return {name: values.ravel()}
+        return per_class(name, values, targets or range(values.shape[1]))
+
+    if result.std is not None:
+        offered["std"] = lambda: per_target("std", result.std)
+    if of_classes:
+        best = pd.Index(model.classes_).get_indexer(result.prediction)
+        bands = {"prediction": best}
+        if result.probabilities is not None:
+            offered |= summaries(result.probabilities, best, X, model.classes_, n_ranks)
+    else:
+        bands = per_target("prediction", result.prediction)
+
+    if coverage is not None and result.sets is not None:
+        members = result.sets(coverage)
         bands |= {"set_size": members.sum(axis=1)} | per_class("in_set", members, model.classes_)
     elif coverage is not None:
-        limits = np.moveaxis(result.interval(coverage), -1, 0)
-        for side, values in zip(("lower", "upper"), limits, strict=True):
-            bands |= {side: values} if values.ndim == 1 else per_class(side, values, targets)
+        limits = result.interval(coverage)
+        bands |= per_target("lower", limits[..., 0]) | per_target("upper", limits[..., 1])
 
     for name in extras:
-        if name not in parts:
+        if name not in offered:
             raise ValueError(
-                f"This model has no band {name!r}. It has {listing(parts) or 'no others'}."
+                f"This model has no band {name!r}. It has {listing(offered) or 'no others'}."
             )
-        values = parts[name]()
+        values = offered[name]()
         bands |= {name: values} if isinstance(values, np.ndarray) else dict(values.items())
     return bands
 

@@ -11,25 +11,14 @@ from sksoil._core.parameters import listing
 from sksoil._io.layer import Layer
 
 
-def known_classes(parts: list[Any]) -> dict[str, Any]:
-    """Collect each column's classes, or None for numbers, from the first encoder of it."""
-    known: dict[str, Any] = {}
-    for part in reversed(parts):
-        if hasattr(part, "encoding_"):
-            known |= {
-                name: levels and levels.declared for name, levels in part.encoding_.levels.items()
-            }
-        elif hasattr(part, "categories_") and hasattr(part, "feature_names_in_"):
-            known |= zip(part.feature_names_in_, part.categories_, strict=False)
-    return known
-
-
 def in_models_terms(layer: Layer, classes: Any) -> Layer:
     """Return the layer with the legend that gives a model its own classes, or else numbers."""
     legend = layer.legend or {}
     if classes is None:
         numeric = legend and not any(isinstance(label, str) for label in legend.values())
         return replace(layer, legend=legend if numeric else None)
+    if not len(classes):  # the model takes any
+        return layer
     known = {spelling(level): level for level in pd.Index(classes).dropna().tolist()}
     if any(spelling(label) in known for label in legend.values()):
         respelled = {code: known.get(spelling(label), label) for code, label in legend.items()}

@@ -18,6 +18,7 @@ from sksoil._core.tables import Table, as_frame, has_names, read_table
 from sksoil._io.grid import crs_of, describe_crs, reproject
 from sksoil._io.sources import Rasters, with_classes
 from sksoil._io.stack import MissingCovariatesWarning, Stack, finest_grid, open_stack
+from sksoil.base import CoordinatesMixin, Description
 
 # While a tile is mapped, a model's RasterSampler reads the rasters of that map, not its own.
 mapped_stack: ContextVar[Stack | None] = ContextVar("mapped_stack", default=None)
@@ -125,7 +126,7 @@ def warn_of_gaps(table: pd.DataFrame) -> None:
         )
 
 
-class RasterSampler(TransformerMixin, BaseEstimator):
+class RasterSampler(CoordinatesMixin, TransformerMixin, BaseEstimator):
     """:func:`extract` as the first step of a Pipeline, which then needs only locations.
 
     The output is that of :func:`extract`: other columns of X are dropped. Inside
@@ -176,6 +177,10 @@ class RasterSampler(TransformerMixin, BaseEstimator):
         ):
             table = read_at_points(stack, frame, self.coordinates_, must_overlap=False)
         return self._as_output(table[self.columns_out_], X)
+
+    def describe(self) -> Description:
+        """Return the coordinates, and the layers that are read."""
+        return Description(coordinates=self.coordinates_, layers=self.columns_out_[2:])
 
     def _fit(self, X: Table) -> pd.DataFrame:
         frame = read_table(self, X, reset=True)

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from sksoil._core.coordinates import Coordinates, given_pair, known_pairs, names_degrees, read_crs
-from sksoil._core.models import SpatialMixin, nested, steps
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, find_column
 from sksoil._io.grid import Grid, crs_of, reproject
 from sksoil._io.jobs import Piece
 from sksoil._io.stack import Stack, Tile
-from sksoil.raster._classes import in_models_terms, known_classes
-from sksoil.raster._extract import RasterSampler
+from sksoil.base import CoordinatesMixin, describe, steps
+from sksoil.raster._classes import in_models_terms
 
 
 class ModelInputs:
@@ -32,43 +31,24 @@ class ModelInputs:
         depth: Any,
     ) -> None:
         self.model = model
-        parts = list(nested(model))
-        self.spatial = next((part for part in parts if hasattr(part, "sample_coordinates_")), None)
-        found = [
-            getattr(part, "coordinates_", None)
-            or getattr(getattr(part, "layout_", None), "coordinates", None)
-            for part in parts
-        ]
-        # Of the parts that have found coordinates, the first that knows their CRS.
-        self.located = min(
-            filter(None, found), key=lambda located: located.crs is None, default=None
-        )
-        encodings = [step.encoding_ for step in steps(model) if hasattr(step, "encoding_")]
-        self.levels = {
-            name: lv for encoding in encodings[::-1] for name, lv in encoding.levels.items()
-        }
+        self.description = description = describe(model)
+        self.located = description.coordinates
         fitted = getattr(model, "feature_names_in_", None)
         self.named = fitted is not None
         self.names = self._feature_names(fitted, features)
         self.pairs, self.geometry = self._coordinate_columns(stack, coords)
         self.crs_is_known, self.crs = self._crs(stack, crs)
-        self.depth = self._depth_column(parts, depth) if by_depth else None
+        self.depth = self._depth_column(depth) if by_depth else None
         supplied = {name for pair in self.pairs for name in pair} | {self.geometry, self.depth}
         needed = [name for name in self.names if name not in supplied]
-        sampled = [
-            n
-            for part in parts
-            if isinstance(part, RasterSampler)
-            for n in getattr(part, "columns_out_", [])[2:]
-        ]
-        needed = list(dict.fromkeys(needed + sampled))
+        needed = list(dict.fromkeys([*needed, *description.layers]))
         if absent := [name for name in needed if name not in stack.layers]:
             raise ValueError(
                 f"The model needs {listing(absent)}, but the layers are "
                 f"{listing(stack.layers, 20)}. Add or rename rasters, name coordinate "
                 "columns with coords=, give depths= for a column of depths, or fit without them."
             )
-        known = known_classes(parts)
+        known = description.classes
         self.layers = [in_models_terms(stack.layers[name], known.get(name)) for name in needed]
 
     def _feature_names(self, fitted: Any, features: Any) -> list[str]:
@@ -95,24 +75,15 @@ class ModelInputs:
             elif None not in columns:
                 pair = columns[0], columns[1]
         for step in steps(self.model):
-            if (
-                pair is None
-                and geometry is None
-                and not isinstance(getattr(step, "coords", ""), str)
-            ):
+            if pair is None and geometry is None and isinstance(step, CoordinatesMixin):
                 pair = given_pair(list(self.names), step.coords)
         if geometry is None and "geometry" in self.names and "geometry" not in stack.layers:
             geometry = "geometry"
         others = [p for p in known_pairs(self.names) if p != pair and p[0] not in stack.layers]
         return ([pair] if pair else []) + others, geometry
 
-    def _depth_column(self, parts: list[Any], depth: Any) -> str:
-        stated = [
-            vars(part)["depth"]
-            for part in parts
-            if isinstance(part, SpatialMixin) and getattr(part, "depth", None) is not None
-        ]
-        label = next(iter(stated), "depth") if depth is None else depth
+    def _depth_column(self, depth: Any) -> str:
+        label = next(name for name in (depth, self.description.depth, "depth") if name is not None)
         return self._input_name(label) or find_column(self.names, label, "For depths=, the model")
 
     def _input_name(self, label: Any) -> Any:
@@ -133,9 +104,9 @@ class ModelInputs:
 
     def check_overlap(self, grid: Grid) -> None:
         """Refuse a map that is far from the samples for want of the right CRS."""
-        if self.spatial is None or self.crs_is_known:
+        samples = self.description.sample_coordinates
+        if samples is None or self.crs_is_known:
             return
-        samples = self.spatial.sample_coordinates_
         low, high = samples.min(axis=0), samples.max(axis=0)
         bounds = np.array(grid.bounds(self.crs))
         if (low > bounds[2:]).any() or (high < bounds[:2]).any():
@@ -185,9 +156,11 @@ class ModelInputs:
         return frozenset(
             f"{name} = {level}"
             for name in (layer.name for layer in self.layers)
-            if self.named and name in X and (levels := self.levels.get(name))
+            if self.named
+            and name in X
+            and len(unsampled := self.description.unsampled.get(name, ()))
             for level in X[name].unique()
-            if level in levels.declared and level not in levels.sampled
+            if level in unsampled
         )
 
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
+from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.depths import middles
-from sksoil._core.models import last_step
 from sksoil._core.parallel import thread_count
 from sksoil._gp.simulation import check_simulation_size
 from sksoil._io.jobs import Piece
 from sksoil._io.output import output_file, to_dataset, to_geotiff
 from sksoil._io.sources import Rasters
+from sksoil.base import describe
 from sksoil.raster._mapping import Mapping
 
 
@@ -55,6 +56,9 @@ def simulate_raster(
     interval = middles(depths) or {}
     if len(interval) > 1:
         raise ValueError(f"depths must be one interval, such as (0, 30); got {depths!r}.")
+    check_is_fitted(model)
+    if (simulate := describe(model).simulate) is None:
+        raise ValueError(f"Only kriging and regression kriging can simulate; got {model!r}.")
     with Mapping(
         model, rasters, mask, like, features, coords, crs, depths=interval or None
     ).opened() as opened:
@@ -63,10 +67,8 @@ def simulate_raster(
         tile = opened.tiler.read(Window(0, 0, grid.width, grid.height))
         if not len(tile.cells):
             raise ValueError("No cell inside the mask has a value in all of the model's layers.")
-        final, X = opened.ask(last_step, model, opened.inputs.table(tile, grid, *interval.values()))
-    if not hasattr(final, "simulate"):
-        raise ValueError(f"Only kriging and regression kriging can simulate; got {final!r}.")
-    values = final.simulate(X, n_simulations, random_state)
+        X = opened.inputs.table(tile, grid, *interval.values())
+        values = opened.ask(simulate, X, n_simulations, random_state)
 
     def strip(window: Window) -> Piece:
         start, size = window.row_off * grid.width, window.height * grid.width

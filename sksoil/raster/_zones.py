@@ -13,15 +13,13 @@ from sklearn.base import is_classifier
 
 from sksoil._core.coordinates import Coords, coordinate_columns, find_coordinates
 from sksoil._core.depths import middles
-from sksoil._core.forecast import forecast
-from sksoil._core.layout import locating_options
-from sksoil._core.models import final_step, last_step
 from sksoil._core.parallel import in_threads, progress
 from sksoil._core.parameters import check_number, listing
 from sksoil._core.tables import Table, as_frame
 from sksoil._io.grid import Grid, crs_of, reproject
 from sksoil._io.sources import Rasters
 from sksoil._io.vectors import PolygonIndex, read_zones
+from sksoil.base import describe, forecast, last_step, locating_options, steps
 from sksoil.kriging import RegressionKriging
 from sksoil.raster._mapping import Mapping, OpenMap
 
@@ -118,7 +116,7 @@ def regional_mean(
             if nodes is not None:
                 table = table if opened.inputs.named else table.to_numpy()
                 rows[key] = (*sums, np.sqrt(opened.ask(variance_of, table, nodes)))
-    bounds = getattr(final_step(model), "bounds_", (-np.inf, np.inf))
+    bounds = opened.inputs.description.bounds
     return _table(
         rows,
         polygons.index,
@@ -153,7 +151,7 @@ def _sum_tile(model: Any, opened: OpenMap, polygon: Any, window: Window, depth: 
     if not len(tile.cells):
         return None
     table = opened.inputs.table(tile, grid, depth)
-    prediction = opened.ask(lambda: forecast(model, table, spread=False).prediction)
+    prediction = opened.ask(lambda: forecast(model, table).prediction)
     if prediction.size != len(tile.cells):
         raise ValueError(
             "regional_mean needs a model of one target. Fit one to the fraction itself."
@@ -174,13 +172,17 @@ def _spread(nodes: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.
 
 def _error_model(model: Any, X: Table, y: Any, opened: OpenMap) -> Callable[..., float]:
     """Return the function from a zone's cells, with their X, to the variance of its mean."""
-    final, grid = final_step(model), opened.tiler.grid
-    if own := getattr(final, "_zone_error", lambda: None)():
-        return lambda table, nodes: own(last_step(model, table)[1], _shares(nodes))
-    if remembered := X is None or y is None:
-        X, y = getattr(final, "samples_", (pd.DataFrame([0]), None))
-    coords, crs = locating_options([final if remembered else model], "auto", None)
-    if y is None or not coordinate_columns(samples := as_frame(X), coords):
+    description, grid = opened.inputs.description, opened.tiler.grid
+    if own := description.zone_error:
+        return lambda table, nodes: own(table, _shares(nodes))
+    coords, crs = locating_options([model], "auto", None)
+    weights = None
+    remembered = X is None or y is None
+    if remembered and (known := description.samples) is not None:
+        X, y, weights = known.frame, known.y, known.weights
+        coords, crs = locating_options([[*steps(model)][-1]], coords, crs)
+    if X is None or y is None or not coordinate_columns(samples := as_frame(X), coords):
+        *_, final = steps(model)
         raise ValueError(
             f"{type(final).__name__} does not remember where its samples are. Give them, with "
             "their coordinates, as X= and y=."
@@ -203,7 +205,8 @@ def _error_model(model: Any, X: Table, y: Any, opened: OpenMap) -> Callable[...,
         random_state=0,
         n_jobs=-1,
     )
-    error = stand_in.fit(at(samples, *located.east_north(samples).T), y)._zone_error()
+    stand_in.fit(at(samples, *located.east_north(samples).T), y, sample_weight=weights)
+    error = describe(stand_in).zone_error
     assert error is not None
 
     def variance(table: Table, nodes: pd.DataFrame) -> float:

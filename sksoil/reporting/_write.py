@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.layout import Layout, locating_options
+from sksoil._core.layout import Layout
 from sksoil._core.tables import Table, as_frame, has_names, read_classes, read_target
 from sksoil._io.files import staging
 from sksoil._io.grid import Grid, crs_of
@@ -20,6 +20,7 @@ from sksoil._io.sources import Rasters
 from sksoil._io.stack import finest_grid, open_stack
 from sksoil._report.page import PREVIEW_SIDE, Report
 from sksoil._report.study import Study
+from sksoil.base import locating_options
 from sksoil.raster import domain_points, predict_raster
 
 

@@ -12,13 +12,20 @@ from sklearn.base import BaseEstimator
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
-from sksoil._core.forecast import Forecast
-from sksoil._core.layout import Layout, locating_options
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import listing
 from sksoil._core.tables import Table, read_table, read_target
 from sksoil._trees.packing import default_forest
-from sksoil.model_selection._resolve import frozen_splits
+from sksoil.base import (
+    CoordinatesMixin,
+    Description,
+    Forecast,
+    ForecastMixin,
+    GroupsMixin,
+    Samples,
+    locating_options,
+)
+from sksoil.model_selection import make_folds
 
 _MAX_SAMPLES = 2000  # for the mean pairwise distance and for each tree of the importances
 _MAX_TREE_DIMENSIONS = 8  # beyond that, a matrix product beats a k-d tree
@@ -46,7 +53,7 @@ class _NearestSample:
         return by_chunk(nearest, len(targets), max(2**19 // len(self.points), 32), n_jobs)
 
 
-class AreaOfApplicability(BaseEstimator):
+class AreaOfApplicability(ForecastMixin, CoordinatesMixin, GroupsMixin, BaseEstimator):
     """Flag places whose covariates are unlike the samples', where validation scores do not hold.
 
     Covariates are standardised and weighted by importance. The dissimilarity index is the distance
@@ -105,17 +112,18 @@ class AreaOfApplicability(BaseEstimator):
         """Weigh the covariates, and find the threshold."""
         frame = read_table(self, X, reset=True)
         coords, crs = locating_options([self.cv], self.coords, self.crs)
-        layout = Layout.of(frame, coords, crs)
-        self.encoding_ = Encoding.of(layout.covariates(frame))
+        samples = Samples.read(
+            X, y, groups=groups, coords=coords, crs=crs, read_y=lambda y, n_rows: y
+        )
+        self.encoding_ = Encoding.of(samples.layout.covariates(frame))
         values = self.encoding_.complete_matrix(frame)
-        options = {
-            "domain": self.domain,
-            "coords": coords,
-            "crs": crs,
-            "random_state": self.random_state,
-        }
-        units = layout.units(frame, groups, cells=self.cv is None)
-        splits = frozen_splits(self.cv, X, y, units, groups, **options)
+        splits = make_folds(
+            self.cv,
+            samples,
+            domain=self.domain,
+            cells=self.cv is None,
+            random_state=self.random_state,
+        )
 
         self.importances_ = self._importances(values, y)
         sources = self.encoding_.sources
@@ -184,10 +192,11 @@ class AreaOfApplicability(BaseEstimator):
                 index[unsampled] = np.maximum(index[unsampled], 2 * self.threshold_ or 1)
         return index
 
-    def predict(self, X: Table) -> np.ndarray:
-        """Return True where the model applies."""
-        return self._forecast(X, spread=False).prediction
+    def describe(self) -> Description:
+        """Return the covariates' classes."""
+        return Description().stating(self.encoding_)
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Predict True where the model applies."""
         index = self.dissimilarity(X)
-        return Forecast(index <= self.threshold_, parts={"dissimilarity": lambda: index})
+        return Forecast(index <= self.threshold_, bands={"dissimilarity": lambda: index})

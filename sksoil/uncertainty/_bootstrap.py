@@ -10,26 +10,26 @@ from sklearn.utils import check_random_state
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split
-from sksoil._core.forecast import Forecast, GaussianMixin, forecast
-from sksoil._core.models import seeded_clone
 from sksoil._core.parallel import in_threads
 from sksoil._core.parameters import check_number
-from sksoil._core.refitting import fit_rows, has_search, in_parallel, tuned
 from sksoil._core.tables import Table, read_table, read_target, take_rows
-from sksoil._core.wrapper import Wrapper
-from sksoil.metrics._tables import score_table
+from sksoil.base import (
+    Description,
+    Forecast,
+    GaussianMixin,
+    Samples,
+    Wrapper,
+    fast_predict,
+    held_out,
+    seeded_clone,
+)
+from sksoil.metrics import Comparison
 from sksoil.model_selection import BootstrapOOB
 
 
-def _fit_resample(
-    model: Any, X: Table, y: np.ndarray, params: dict, split: Split
-) -> tuple[Any, pd.DataFrame]:
-    train, test = split
-    if has_search(model):  # on the resample itself, copies of a row would meet across its folds
-        model = tuned(fit_rows(model, X, y, params, np.unique(train)))
-    fitted = fit_rows(model, X, y, params, train)
-    prediction = forecast(fitted, take_rows(X, test), spread=False).prediction.ravel()
-    return fitted, pd.DataFrame({"observed": y[test], "prediction": prediction}, index=test)
+def _with_prediction(fitted: Any, samples: Samples, split: Split) -> tuple[Any, pd.Series]:
+    _, test = split
+    return fitted, pd.Series(fast_predict(fitted, take_rows(samples.X, test)).ravel(), test)
 
 
 class BootstrapRegressor(GaussianMixin, RegressorMixin, Wrapper):
@@ -87,46 +87,73 @@ class BootstrapRegressor(GaussianMixin, RegressorMixin, Wrapper):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Table, y: ArrayLike, groups: ArrayLike | None = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit to each resample. A group's rows stay together; `params` go to the estimator."""
         check_number("n_resamples", self.n_resamples, at_least=2, integer=True)
-        frame = self._read_fit(X)
-        target, random = read_target(y, len(frame)), check_random_state(self.random_state)
-        self.samples_ = frame, target
-        coords, crs = self._locating_options()
+        samples = self.read_samples(X, y, groups, sample_weight, params, read_y=read_target)
+        random = check_random_state(self.random_state)
         seeds = random.randint(2**31 - 1, size=self.n_resamples)
-        splits = BootstrapOOB(self.n_resamples, coords=coords, crs=crs, random_state=random).split(
-            X, y, groups
+        models = [seeded_clone(self.estimator, seed) for seed in seeds]
+        bundles = samples.bundles()
+        splits = list(
+            BootstrapOOB(self.n_resamples, random_state=random).split(
+                bundles[:, None], None, bundles
+            )
         )
-        tasks = (
-            (seeded_clone(self.estimator, seed), X, target, params | {"groups": groups}, split)
-            for seed, split in zip(seeds, splits, strict=True)
+        results = held_out(
+            models, samples, splits, _with_prediction, n_jobs=self.n_jobs, label="Resampling"
         )
-        results = list(
-            in_parallel(_fit_resample, tasks, self.n_resamples, "Resampling", self.n_jobs)
-        )
-        self.estimators_, tables = [model for model, _ in results], [table for _, table in results]
-        n_covariates = self.layout_.covariates(frame).shape[1]
-        self.oob_scores_ = pd.DataFrame([score_table(table, n_covariates) for table in tables])
-
-        by_row = pd.concat(tables)["prediction"].groupby(level=0)
-        self.oob_prediction_ = by_row.mean().reindex(range(len(target))).to_numpy()
-        squares = (by_row.mean() - pd.Series(target)).dropna() ** 2
-        self.error_variance_ = float(squares.mean())
-        stated = by_row.var().fillna(0) + self.error_variance_
-        self.calibration_ = float(np.sqrt((squares / stated).fillna(0).mean()))
+        self.estimators_ = [model for model, _ in results]
+        self._score(samples, [prediction for _, prediction in results])
         return self
+
+    def _score(self, samples: Samples, predictions: list[pd.Series]) -> None:
+        """Score the out-of-bag predictions, and scale the deviation to their errors."""
+        n_covariates = samples.layout.covariates(samples.frame).shape[1]
+        weights = np.ones(len(samples)) if samples.weights is None else samples.weights
+        self.oob_scores_ = pd.DataFrame(
+            Comparison(samples.y[one.index], one.to_numpy(), weights[one.index]).scores(
+                n_covariates
+            )
+            for one in predictions
+        )
+        by_row = pd.concat(predictions).groupby(level=0)
+        means = by_row.mean()
+        self.oob_prediction_ = np.full(samples.n_read, np.nan)
+        self.oob_prediction_[samples.positions[means.index]] = means
+        squares = (means - samples.y[means.index]) ** 2
+        self.error_variance_ = float(np.average(squares, weights=weights[means.index]))
+        stated = by_row.var().fillna(0) + self.error_variance_
+        ratios = (squares / stated).fillna(0)
+        self.calibration_ = float(np.sqrt(np.average(ratios, weights=weights[means.index])))
+
+    def fitted_estimator(self) -> Any:
+        """Return the first resample's model."""
+        return self.estimators_[0]
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        # What one resample kriged says little of them all.
+        return super().describe().stating(variogram=None, members=None, effect_scales=None)
 
     def predict_spread(self, X: Table) -> np.ndarray:
         """Return the standard deviation between the models' predictions."""
-        return self._forecast(X, spread=False).parts["spread"]()
+        return self.forecast(X).bands["spread"]()
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         n_rows = len(read_table(self, X, reset=False))
         mean, squares = np.zeros(n_rows), np.zeros(n_rows)
 
         def predict(model: Any) -> np.ndarray:
-            return forecast(model, X, spread=False).prediction.ravel()
+            return fast_predict(model, X).ravel()
 
         # Welford's update, so that the maps are never stacked.
         for count, prediction in enumerate(in_threads(predict, self.estimators_, self.n_jobs), 1):

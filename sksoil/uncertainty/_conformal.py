@@ -1,38 +1,46 @@
 """Conformal prediction: intervals and class sets calibrated on held-out errors."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
 from sksoil._calibration.quantiles import Calibration, read_bounds, require_samples
 from sksoil._core.coordinates import Coords
-from sksoil._core.forecast import Forecast, ForecastMixin, forecast
+from sksoil._core.folds import Split
 from sksoil._core.geometry import row_ids
-from sksoil._core.models import final_step, last_step, seeded_clone
 from sksoil._core.parameters import check_number
-from sksoil._core.refitting import fit_rows, in_parallel, tuned
-from sksoil._core.tables import Table, read_classes, read_table, read_target, take_rows
-from sksoil._core.wrapper import Wrapper
-from sksoil._trees.packing import fast_predict, fast_predict_proba
-from sksoil.model_selection._resolve import frozen_splits
+from sksoil._core.tables import (
+    Table,
+    read_classes,
+    read_table,
+    read_targets,
+    take_rows,
+)
+from sksoil._core.weighting import outer_quantiles
+from sksoil.base import (
+    Description,
+    Forecast,
+    QuantileMixin,
+    Samples,
+    SetMixin,
+    Wrapper,
+    describe,
+    fit_copy,
+    forecast,
+    held_out,
+    seeded_clone,
+    tuned,
+)
+from sksoil.model_selection import make_folds
 
 _MAX_DIFFICULTY_FOLDS = 10
-
-
-def _answer_fold(
-    answer: Callable,
-    model: Any,
-    X: Table,
-    y: np.ndarray,
-    params: dict,
-    train: np.ndarray,
-    test: np.ndarray,
-) -> Any:
-    return answer(fit_rows(model, X, y, params, train), take_rows(X, test))
 
 
 class _Conformal(Wrapper):
@@ -44,53 +52,51 @@ class _Conformal(Wrapper):
     random_state: Any
     n_jobs: int | None
 
-    def _fit_and_hold_out(
-        self, X: Table, frame: pd.DataFrame, y: np.ndarray, params: dict, answer: Callable
-    ) -> tuple[list[Any], list[np.ndarray], np.ndarray]:
-        """Return each fold's answers and test rows, and the units of all rows."""
-        coords, crs = self._locating_options()
-        units = self.layout_.units(frame, params["groups"])
-        options = {
-            "domain": self.domain,
-            "coords": coords,
-            "crs": crs,
-            "random_state": self.random_state,
-        }
-        tested, splits = np.zeros(len(y), dtype=bool), []
-        for train, test in frozen_splits(self.cv, X, y, units, params["groups"], **options):
+    def _fit_and_hold_out(self, samples: Samples, ask: Callable) -> tuple[list, list[np.ndarray]]:
+        """Return each fold's answer, and its test rows."""
+        tested = np.zeros(len(samples), dtype=bool)
+        splits = []
+        for train, test in make_folds(
+            self.cv, samples, domain=self.domain, random_state=self.random_state
+        ):
             # A second error of the same row would pose as a second sample.
             if len(fresh := test[~tested[test]]):
                 tested[fresh] = True
                 splits.append((train, fresh))
-        self.n_calibration_ = len(np.unique(units[tested]))
+        self.n_calibration_ = len(np.unique(samples.bundles()[tested]))
 
         model = seeded_clone(self.estimator, self.random_state)
-        self.estimator_ = fit_rows(model, X, y, params)
+        self.estimator_ = fit_copy(model, samples)
         model = model if self.nested else tuned(self.estimator_)
-        tasks = ((answer, model, X, y, params, *split) for split in splits)
-        answers = list(in_parallel(_answer_fold, tasks, len(splits), "Calibrating", self.n_jobs))
-        return answers, [test for _, test in splits], units
+        answers = held_out(model, samples, splits, ask, n_jobs=self.n_jobs, label="Calibrating")
+        return answers, [test for _, test in splits]
 
 
-def _prediction_and_spread(model: Any, X: Table) -> np.ndarray:
-    """Return two columns. A model that states no uncertainty has a spread of 1."""
-    return _with_spread(forecast(model, X, spread=True))
+def _test_forecast(fitted: Any, samples: Samples, split: Split) -> Forecast:
+    return forecast(fitted, take_rows(samples.X, split[1]), uncertainty=True)
 
 
-def _with_spread(result: Forecast) -> np.ndarray:
+def _held_out_centres(fitted: Any, samples: Samples, split: Split) -> np.ndarray:
+    return _centres_and_spreads(_test_forecast(fitted, samples, split))
+
+
+def _centres_and_spreads(result: Forecast) -> np.ndarray:
+    """Return shape (n_targets, 2, n). A model that states no uncertainty has a spread of 1."""
     spread = result.std
     if spread is None and result.quantiles is not None:
-        spread = np.ptp(result.interval(0.68), axis=1) / 2
-    prediction = result.prediction.ravel()
-    return np.column_stack([prediction, np.ones(len(prediction)) if spread is None else spread])
+        spread = np.ptp(result.interval(0.68), axis=-1) / 2
+    centres = result.prediction.reshape(len(result.prediction), -1)
+    spreads = np.ones(centres.shape) if spread is None else spread.reshape(centres.shape)
+    return np.stack([centres.T, spreads.T], axis=1)
 
 
-class ConformalRegressor(ForecastMixin, RegressorMixin, _Conformal):
+class ConformalRegressor(QuantileMixin, RegressorMixin, _Conformal):
     """Give any regressor intervals that are calibrated on its held-out errors.
 
     The prediction is that of the estimator, fitted to all samples. The width at a place is the
     estimator's own deviation there, if it has one, times the error that a small forest expects
-    there. Each tail is calibrated on its own, so limits may be asymmetric.
+    there. Each tail is calibrated on its own, so limits may be asymmetric. So is each of several
+    targets, whose limits have the shape (n, n_targets, 2).
 
     Coverage holds where the map is like the held-out samples. If the samples are clustered, give a
     `domain`, and in any case measure it with :func:`~sksoil.model_selection.evaluate`.
@@ -163,47 +169,78 @@ class ConformalRegressor(ForecastMixin, RegressorMixin, _Conformal):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Table, y: ArrayLike, groups: ArrayLike | None = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit and calibrate. A group's rows stay together; `params` go to the estimator."""
-        frame = self._read_fit(X)
-        target = read_target(y, len(frame))
-        self.samples_, self.bounds_ = (frame, target), read_bounds(self.bounds, target)
-        answers, tests, units = self._fit_and_hold_out(
-            X, frame, target, params | {"groups": groups}, _prediction_and_spread
+        samples = self.read_samples(
+            X, y, groups, sample_weight, params, read_y=read_targets, cv=self.cv
         )
-        rows, (prediction, spread) = np.concatenate(tests), np.vstack(answers).T
-        self.calibration_ = Calibration(
-            target[rows], prediction, spread, self.bounds_, self.n_calibration_
-        )
-        if self.adaptive:
-            apart = row_ids(units[rows])
-            # Under spatial folds, a sample's own cluster would give its error away.
-            spatial = self.cv is not None or self.domain is not None
-            if spatial and 1 < len(tests) <= _MAX_DIFFICULTY_FOLDS:
-                apart = np.arange(len(tests)).repeat(list(map(len, tests)))
-            self.calibration_.adapt(
-                self.layout_, frame.iloc[rows], prediction, apart, self.random_state
+        targets = samples.y.reshape(len(samples), -1).T
+        bounds = [read_bounds(self.bounds, target) for target in targets]
+        answers, tests = self._fit_and_hold_out(samples, _held_out_centres)
+        rows = np.concatenate(tests)
+        tested = samples.take(rows)
+        apart = row_ids(samples.bundles()[rows])
+        # Under spatial folds, a sample's own cluster would give its error away.
+        spatial = self.cv is not None or self.domain is not None
+        if spatial and 1 < len(tests) <= _MAX_DIFFICULTY_FOLDS:
+            apart = np.arange(len(tests)).repeat(list(map(len, tests)))
+        self.calibrations_ = []
+        for target, limits, (centre, spread) in zip(
+            targets, bounds, np.concatenate(answers, axis=2), strict=True
+        ):
+            calibration = Calibration(
+                target[rows], centre, spread, limits, self.n_calibration_, weights=tested.weights
             )
-        self.conformity_scores_ = self.calibration_.scores
+            if self.adaptive:
+                calibration.adapt(samples.layout, tested.frame, centre, apart, self.random_state)
+            self.calibrations_.append(calibration)
+        self.conformity_scores_ = self._joined([own.scores for own in self.calibrations_])
         return self
 
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
+    def _joined(self, per_target: list[np.ndarray]) -> np.ndarray:
+        return per_target[0] if self.samples_.y.ndim == 1 else np.stack(per_target, axis=1)
+
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
         frame = read_table(self, X, reset=False)
-        inner = forecast(self.estimator_, X, spread=spread)
-        quantiles = self.calibration_.around(frame, *_with_spread(inner).T) if spread else None
-        prediction = np.clip(inner.prediction.ravel(), *self.bounds_)
-        return Forecast(prediction, quantiles, parts=inner.parts)
+        inner = forecast(self.estimator_, X, uncertainty=uncertainty)
+        found = _centres_and_spreads(inner if uncertainty else Forecast(inner.prediction))
+        pairs = list(zip(self.calibrations_, found, strict=True))
+        prediction = self._joined([np.clip(centre, *own.bounds) for own, (centre, _) in pairs])
+        if not uncertainty:
+            return Forecast(prediction, bands=inner.bands)
+        functions = [own.around(frame, *answer) for own, answer in pairs]
 
-    def _zone_error(self) -> Callable[..., float] | None:
-        error = getattr(final_step(self.estimator_), "_zone_error", lambda: None)()
-        return error and (lambda X, weights: error(last_step(self.estimator_, X)[1], weights))
+        def quantiles(levels: np.ndarray) -> np.ndarray:
+            return self._joined([function(levels) for function in functions])
+
+        return Forecast(prediction, quantiles, bands=inner.bands)
+
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        lows, highs = zip(*(own.bounds for own in self.calibrations_), strict=True)
+        zone_error = describe(self.estimator_).zone_error
+        return super().describe().stating(bounds=(min(lows), max(highs)), zone_error=zone_error)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
-def _class_probabilities(model: Any, X: Table) -> pd.DataFrame:
-    return pd.DataFrame(fast_predict_proba(model, X), columns=model.classes_)
+def _class_probabilities(fitted: Any, samples: Samples, split: Split) -> pd.DataFrame:
+    probabilities = _test_forecast(fitted, samples, split).probabilities
+    return pd.DataFrame(probabilities, columns=fitted.classes_)
 
 
-class ConformalClassifier(ClassifierMixin, _Conformal):
+class ConformalClassifier(SetMixin, ClassifierMixin, _Conformal):
     """Give a classifier sets of classes that hold the true one as often as asked.
 
     A set has the classes whose probability passes a threshold from held-out samples (MAPIE's "lac"
@@ -242,48 +279,54 @@ class ConformalClassifier(ClassifierMixin, _Conformal):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Table, y: ArrayLike, groups: ArrayLike | None = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit and calibrate. A group's rows stay together; `params` go to the estimator."""
         from mapie.conformity_scores import LACConformityScore
 
         if not hasattr(self.estimator, "predict_proba"):
             raise ValueError(f"estimator must have predict_proba; got {self.estimator!r}.")
-        frame = self._read_fit(X)
-        target = read_classes(y, len(frame))
-        answers, tests, _ = self._fit_and_hold_out(
-            X, frame, target, params | {"groups": groups}, _class_probabilities
+        samples = self.read_samples(
+            X, y, groups, sample_weight, params, read_y=read_classes, cv=self.cv
         )
+        answers, tests = self._fit_and_hold_out(samples, _class_probabilities)
         self.classes_ = self.estimator_.classes_
         # A class that a fold never saw has probability 0 there.
-        columns = pd.Index(self.classes_).union(pd.Index(np.unique(target)), sort=False)
+        columns = pd.Index(self.classes_).union(pd.Index(np.unique(samples.y)), sort=False)
         probabilities = np.vstack(
             [table.reindex(columns=columns, fill_value=0.0) for table in answers]
         )
-        observed = target[np.concatenate(tests)]
+        tested = samples.take(np.concatenate(tests))
+        self.score_weights_ = tested.weights
         self.conformity_scores_ = LACConformityScore().get_conformity_scores(
-            observed, probabilities, columns.get_indexer(observed)
+            tested.y, probabilities, columns.get_indexer(tested.y)
         )[:, 0]
         return self
 
-    def predict(self, X: Table) -> np.ndarray:
-        """Return the estimator's class."""
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer as the estimator does, and add the sets."""
         read_table(self, X, reset=False)
-        return fast_predict(self.estimator_, X)
+        inner = forecast(self.estimator_, X, uncertainty=uncertainty)
+        return replace(
+            inner, sets=partial(self._sets, inner.probabilities) if uncertainty else None
+        )
 
-    def predict_proba(self, X: Table) -> np.ndarray:
-        """Return the estimator's probabilities."""
-        read_table(self, X, reset=False)
-        return fast_predict_proba(self.estimator_, X)
-
-    def predict_set(self, X: Table, coverage: float = 0.9) -> np.ndarray:
-        """Return whether each of `classes_` is in each row's set, shape (n, n_classes)."""
+    def _sets(self, probabilities: Any, coverage: float) -> np.ndarray:
         from mapie.conformity_scores import LACConformityScore
 
         check_number("coverage", coverage, above=0, below=1)
-        probabilities = self.predict_proba(X)
         require_samples(self.n_calibration_, 1 - coverage, coverage)
-        threshold = LACConformityScore().get_conformity_score_quantiles(
-            self.conformity_scores_, np.array([1 - coverage + 1e-10]), "prefit"
-        )
+        scores, level = self.conformity_scores_, np.array([coverage])
+        if self.score_weights_ is None:
+            miss = 1 - level + 1e-10
+            threshold = LACConformityScore().get_conformity_score_quantiles(scores, miss, "prefit")
+        else:  # MAPIE takes no weights
+            threshold = outer_quantiles(scores, level, self.score_weights_)
         most_probable = probabilities == probabilities.max(axis=1, keepdims=True)
         return (1 - probabilities <= threshold + 1e-12) | most_probable

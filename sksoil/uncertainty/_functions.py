@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoil._core.forecast import forecast
 from sksoil._core.tables import Table
+from sksoil.base import forecast
 
 
 def predict_interval(model: Any, X: Table, coverage: float = 0.9) -> np.ndarray:
@@ -15,8 +15,8 @@ def predict_interval(model: Any, X: Table, coverage: float = 0.9) -> np.ndarray:
     Parameters
     ----------
     model : fitted estimator
-        It must end in one of sksoil's models with uncertainty, or in one whose `predict` takes
-        `return_std` or `quantiles`.
+        It must end in one of sksoil's models with uncertainty, or in one that
+        :func:`sksoil.base.forecast` finds it in.
     X : table of shape (n, n_features)
     coverage : float, default=0.9
         The share of new measurements that should fall between the limits.
@@ -26,7 +26,7 @@ def predict_interval(model: Any, X: Table, coverage: float = 0.9) -> np.ndarray:
     ndarray of shape (n, 2)
         The lower and the upper limit.
     """
-    return forecast(model, X, spread=True).interval(coverage)
+    return forecast(model, X, uncertainty=True).interval(coverage)
 
 
 def predict_quantiles(model: Any, X: Table, quantiles: ArrayLike) -> np.ndarray:
@@ -43,4 +43,4 @@ def predict_quantiles(model: Any, X: Table, quantiles: ArrayLike) -> np.ndarray:
     -------
     ndarray of shape (n, len(quantiles))
     """
-    return forecast(model, X, spread=True).at(quantiles)
+    return forecast(model, X, uncertainty=True).at(quantiles)

@@ -1,7 +1,6 @@
 """Model a transformed target, and come back without bias."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
@@ -13,13 +12,23 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.forecast import Forecast, ForecastMixin, Parts, forecast
-from sksoil._core.held_out import held_out_predictions
-from sksoil._core.models import final_step, last_step, nested, seeded_clone, steps
 from sksoil._core.parameters import check_choice, check_number
-from sksoil._core.refitting import fit_rows
 from sksoil._core.tables import Table, read_table, read_target, take_rows
-from sksoil._core.wrapper import Wrapper, without_floor
+from sksoil._core.weighting import outer_quantiles
+from sksoil.base import (
+    Bands,
+    Description,
+    Forecast,
+    QuantileMixin,
+    Wrapper,
+    describe,
+    fit_copy,
+    forecast,
+    held_out_predictions,
+    seeded_clone,
+    steps,
+    without_floor,
+)
 
 _POWERS = {"log": 0.0, "sqrt": 0.5, "box-cox": None}
 _SMEARING_NODES = 100
@@ -63,7 +72,7 @@ class _Logit:
         return self.low + (self.high - self.low) * special.expit(z)
 
 
-class TransformedRegressor(ForecastMixin, RegressorMixin, Wrapper):
+class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
     """Fit a regressor to a transformed target, and predict the mean on the original scale.
 
     Transforming a prediction straight back, as scikit-learn's TransformedTargetRegressor does,
@@ -129,30 +138,35 @@ class TransformedRegressor(ForecastMixin, RegressorMixin, Wrapper):
         self.crs = crs
         self.random_state = random_state
 
-    def fit(self, X: Table, y: ArrayLike, groups: ArrayLike | None = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit on the transformed scale. Rows of one of `groups` stay together; `params` go on."""
         check_choice("transformation", self.transformation, [*_POWERS, "logit"])
         check_choice("statistic", self.statistic, ("mean", "median"))
         check_number("offset", self.offset)
-        frame = self._read_fit(X)
-        target = read_target(y, len(frame))
-        if any(getattr(part, "block", None) is not None for part in nested(self.estimator)):
+        samples = self.read_samples(X, y, groups, sample_weight, params, read_y=read_target)
+        model = without_floor(seeded_clone(self.estimator, self.random_state))
+        settings = model.get_params().items()
+        if any(name.split("__")[-1] == "block" and size is not None for name, size in settings):
             raise ValueError(
                 "A block's mean on the transformed scale does not give its mean on the original "
                 "one. Use block=None, and average with regional_mean."
             )
-        self.samples_, self.transformation_ = (frame, target), self._fit_transformation(target)
-        self.bounds_ = tuple(self.transformation_.inverse(np.array([-np.inf, np.inf])))
-        values = self.transformation_.forward(target)
-        model = without_floor(seeded_clone(self.estimator, self.random_state))
-        self.estimator_ = fit_rows(model, X, values, params | {"groups": groups})
+        self.transformation_ = self._fit_transformation(samples.y)
+        transformed = replace(samples, y=self.transformation_.forward(samples.y))
+        self.estimator_ = fit_copy(model, transformed)
         self.residuals_ = None
-        if forecast(self.estimator_, take_rows(X, np.arange(1)), spread=True).std is None:
-            units = self.layout_.units(frame, groups, cells=True)
-            held_out = held_out_predictions(
-                self.estimator_, X, values, units, self.random_state, None
+        first_row = take_rows(samples.X, np.arange(1))
+        if forecast(self.estimator_, first_row, uncertainty=True).std is None:
+            self.residuals_ = transformed.y - held_out_predictions(
+                self.estimator_, transformed, random_state=self.random_state
             )
-            self.residuals_ = np.sort(values - held_out)
         return self
 
     def _fit_transformation(self, y: np.ndarray) -> _Power | _Logit:
@@ -183,57 +197,68 @@ class TransformedRegressor(ForecastMixin, RegressorMixin, Wrapper):
     def simulate(self, X: Table, n_simulations: int = 100, random_state: Any = None) -> np.ndarray:
         """Return a kriging estimator's conditional simulations, on the original scale."""
         read_table(self, X, reset=False)
-        model, X = last_step(self.estimator_, X)
-        return self.transformation_.inverse(model.simulate(X, n_simulations, random_state))
+        simulate: Any = describe(self.estimator_).simulate
+        return self.transformation_.inverse(simulate(X, n_simulations, random_state))
 
-    def _zone_error(self) -> Callable[..., float] | None:
-        """Carry a kriging estimator's error of a weighted mean over by the inverse's mean slope."""
-        error = getattr(final_step(self.estimator_), "_zone_error", lambda: None)()
-        if error is None or self.statistic != "mean" or self.residuals_ is not None:
-            return None
-
-        def variance(X: Table, weights: np.ndarray) -> float:
-            inner: Any = forecast(self.estimator_, X, spread=True)
-            std = inner.std.clip(1e-6)
-            values = self.transformation_.inverse(inner.prediction + np.outer(_NORMAL_NODES, std))
-            slopes = (_NORMAL_NODES * _NORMAL_WEIGHTS) @ values / (_NORMAL_WEIGHTS.sum() * std)
-            return error(last_step(self.estimator_, X)[1], weights * slopes)
-
-        return variance
-
-    def _forecast(self, X: Table, spread: bool) -> Forecast:
-        read_table(self, X, reset=False)
-        gaussian, inverse = self.residuals_ is None, self.transformation_.inverse
-        inner = forecast(
-            self.estimator_, X, spread=spread or (gaussian and self.statistic == "mean")
+    def describe(self) -> Description:
+        """Return what maps, validation and reports need to know of the fitted model."""
+        inner = describe(self.estimator_)
+        has_normal_mean = self.statistic == "mean" and self.residuals_ is None
+        error = inner.zone_error if has_normal_mean else None
+        description = super().describe()
+        return description.stating(
+            bounds=tuple(self.transformation_.inverse(np.array([-np.inf, np.inf]))),
+            zone_error=error and (lambda X, weights: error(X, weights * self._mean_slopes(X))),
+            simulate=inner.simulate and self.simulate,
         )
+
+    def _mean_slopes(self, X: Table) -> np.ndarray:
+        """Return how much each row's mean changes with its transformed prediction."""
+        inner: Any = forecast(self.estimator_, X, uncertainty=True)
+        std = inner.std.clip(1e-6)
+        values = self.transformation_.inverse(inner.prediction + np.outer(_NORMAL_NODES, std))
+        return (_NORMAL_NODES * _NORMAL_WEIGHTS) @ values / (_NORMAL_WEIGHTS.sum() * std)
+
+    def _smearing(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means of up to 100 runs of the sorted residuals, and their weights."""
+        residuals: Any = self.residuals_
+        weights = self.samples_.weights
+        weights = np.ones(len(residuals)) if weights is None else weights
+        runs = np.array_split(np.argsort(residuals), min(_SMEARING_NODES, len(residuals)))
+        means = [np.average(residuals[run], weights=weights[run]) for run in runs]
+        return np.array(means), np.array([weights[run].sum() for run in runs])
+
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X, on the original scale."""
+        read_table(self, X, reset=False)
+        inverse = self.transformation_.inverse
+        needs_std = self.residuals_ is None and self.statistic == "mean"
+        inner = forecast(self.estimator_, X, uncertainty=uncertainty or needs_std)
         centre = inner.prediction.ravel()
 
         @cache
         def mean() -> np.ndarray:
-            if self.residuals_ is None:
-                std: Any = (
-                    forecast(self.estimator_, X, spread=True).std
-                    if inner.std is None
-                    else inner.std
-                )
-                shifts, weights = (std * node for node in _NORMAL_NODES), _NORMAL_WEIGHTS
+            if self.residuals_ is not None:
+                shifts, weights = self._smearing()
+                scale: Any = 1
             else:
-                strata = np.array_split(self.residuals_, min(_SMEARING_NODES, len(self.residuals_)))
-                shifts, weights = (part.mean() for part in strata), np.array(list(map(len, strata)))
-            terms = (
-                weight * inverse(centre + shift)
-                for shift, weight in zip(shifts, weights, strict=True)
-            )
-            return sum(terms, np.zeros(len(centre))) / weights.sum()
+                shifts, weights = _NORMAL_NODES, _NORMAL_WEIGHTS
+                scale = inner.std
+                if scale is None:
+                    scale = forecast(self.estimator_, X, uncertainty=True).std
+            total = np.zeros(len(centre))
+            for shift, weight in zip(shifts, weights, strict=True):
+                total += weight * inverse(centre + scale * shift)
+            return total / weights.sum()
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
             if self.residuals_ is None or inner.quantiles is not None:
                 return inverse(inner.at(levels))
-            return inverse(centre[:, None] + np.quantile(self.residuals_, levels, method="weibull"))
+            shifts = outer_quantiles(self.residuals_, levels, self.samples_.weights)
+            return inverse(centre[:, None] + shifts)
 
-        parts: Parts = {**inner.parts, "mean": mean, "median": lambda: inverse(centre)}
-        return Forecast(parts[self.statistic](), quantiles, parts=parts)
+        bands: Bands = {**inner.bands, "mean": mean, "median": lambda: inverse(centre)}
+        return Forecast(bands[self.statistic](), quantiles, bands=bands)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

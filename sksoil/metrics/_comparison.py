@@ -1,0 +1,133 @@
+"""The one list of metrics, behind both the score tables and the scorers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import mean_absolute_error, root_mean_squared_error
+
+from sksoil._calibration.quantiles import TooFewSamplesError
+from sksoil.base import Forecast
+from sksoil.metrics import _interval, _point
+
+LEVELS = np.arange(1, 20) / 20
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Observations beside what a model said of them, from which every score follows.
+
+    Attributes
+    ----------
+    observed, prediction : ndarray of shape (n,), or (n, t) for t targets
+    weights : ndarray of shape (n,), optional
+    limits, quantiles : ndarray, optional
+        With a last axis of 2, and of the 19 levels from 0.05 to 0.95.
+
+    Examples
+    --------
+    >>> float(Comparison(np.array([1.0, 3.0]), np.array([2.0, 6.0])).scores()["mae"])
+    2.0
+    """
+
+    observed: np.ndarray
+    prediction: np.ndarray
+    weights: Any = None
+    limits: Any = None
+    quantiles: Any = None
+
+    @classmethod
+    def of(
+        cls, result: Forecast, observed: np.ndarray, weights: Any = None, coverage: float = 0.9
+    ) -> "Comparison":
+        """Read a forecast, with its limits and quantiles if it has them."""
+        prediction = result.prediction.reshape(observed.shape)
+        if result.quantiles is None:
+            return cls(observed, prediction, weights)
+        limits = result.interval(coverage)
+        try:
+            quantiles = result.at(LEVELS)
+        except TooFewSamplesError:  # the limits are the outermost that it can give
+            quantiles = result.at(LEVELS.clip((1 - coverage) / 2, (1 + coverage) / 2))
+        return cls(observed, prediction, weights, limits, quantiles)
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Comparison"]) -> "Comparison":
+        """Join the rows of several, such as the folds of a validation."""
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
+        return cls(*joined)
+
+    def by_target(self) -> list["Comparison"]:
+        """Return a comparison per target."""
+        if self.observed.ndim == 1:
+            return [self]
+
+        def column(values: Any, target: int) -> Any:
+            return None if values is None else values[:, target]
+
+        return [
+            Comparison(
+                self.observed[:, target],
+                self.prediction[:, target],
+                self.weights,
+                column(self.limits, target),
+                column(self.quantiles, target),
+            )
+            for target in range(self.observed.shape[1])
+        ]
+
+    def below_quantiles(self) -> pd.Series:
+        """Return the share of one target's observations at or below each quantile."""
+        shares = _interval.quantile_coverage(
+            self.observed, self.quantiles, sample_weight=self.weights
+        )
+        return pd.Series(shares, LEVELS)
+
+    def scores(self, n_covariates: int = 0, coverage: float = 0.9) -> pd.Series:
+        """Return every metric that applies to one numeric target."""
+        metrics = self.metrics(n_covariates, coverage)
+        names = POINT_METRICS if self.limits is None else metrics
+        return pd.Series({name: metrics[name]() for name in names}, dtype=float)
+
+    def metrics(self, n_covariates: int, coverage: float) -> dict[str, Callable[[], float]]:
+        """Return the function that computes each metric of one numeric target."""
+
+        def weighted(metric: Callable, *arguments: Any) -> Callable[[], float]:
+            return lambda: metric(*arguments, sample_weight=self.weights)
+
+        pair = self.observed, self.prediction
+        return {
+            "me": weighted(_point.mean_error, *pair),
+            "mae": weighted(mean_absolute_error, *pair),
+            "rmse": weighted(root_mean_squared_error, *pair),
+            "r2": weighted(_point.adjusted_r2_score, *pair, 0),
+            "adjusted_r2": weighted(_point.adjusted_r2_score, *pair, n_covariates),
+            "rsr": weighted(_point.rsr, *pair),
+            "rpiq": weighted(_point.rpiq, *pair),
+            "concordance": weighted(_point.concordance, *pair),
+            "picp": weighted(_interval.picp, self.observed, self.limits),
+            "interval_width": weighted(_interval.interval_width, self.limits),
+            "interval_score": weighted(
+                _interval.interval_score, self.observed, self.limits, coverage
+            ),
+            "crps": weighted(_interval.crps, self.observed, self.quantiles, LEVELS),
+            "quantile_error": lambda: (self.below_quantiles() - LEVELS).abs().mean(),
+        }
+
+    def class_scores(self) -> pd.Series:
+        """Return the accuracy and Cohen's kappa of classes."""
+        weights = pd.Series(
+            1.0 if self.weights is None else self.weights, range(len(self.observed))
+        )
+        shares = weights / weights.sum()
+        accuracy = shares[self.observed == self.prediction].sum()
+        chance = (shares.groupby(self.observed).sum() * shares.groupby(self.prediction).sum()).sum()
+        kappa = (accuracy - chance) / (1 - chance) if chance < 1 - 1e-12 else np.nan
+        return pd.Series({"accuracy": accuracy, "kappa": kappa})
+
+
+POINT_METRICS = ("me", "mae", "rmse", "r2", "adjusted_r2", "rsr", "rpiq", "concordance")
+INTERVAL_METRICS = ("picp", "interval_width", "interval_score", "crps", "quantile_error")
