@@ -2,6 +2,7 @@ import ast
 import importlib
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -11,33 +12,94 @@ from pandas.testing import assert_frame_equal
 import sksoil
 from sksoil.datasets import make_landscape
 
+ROOT = Path(sksoil.__file__).parent
+FILES_AND_PICTURES = {"raster", "covariates", "survey", "plot", "inspection", "datasets"}
+ESTIMATORS = {
+    "classification",
+    "geographical",
+    "kriging",
+    "learners",
+    "metrics",
+    "model_selection",
+    "preprocessing",
+    "uncertainty",
+}
 # A package may import from its own layer and from those after it.
 LAYERS = [
-    {"cli", "__main__", "reporting"},
-    {"raster", "plot", "datasets", "inspection", "covariates", "survey"},
-    {
-        "classification",
-        "geographical",
-        "kriging",
-        "learners",
-        "metrics",
-        "model_selection",
-        "preprocessing",
-        "uncertainty",
-    },
+    {"cli", "__main__"},
+    {"workflow"},
+    {"reporting"},
+    {"_report", "_presets"},
+    FILES_AND_PICTURES,
+    {"_io", "_drawing"},
+    ESTIMATORS,
+    {"_calibration", "_legacy_maps"},
+    {"testing"},
+    {"base"},
+    {"_gp", "_trees", "_spectral"},
     {"_core"},
     {"_kernels"},
 ]
 
 
-def test_imports_point_down_the_layers():
-    root = Path(sksoil.__file__).parent
+def package_of(module):
+    return module.partition(".")[0]
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """Pairs of a module and one that it imports, also inside a function, without "sksoil."."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in sorted(ROOT.rglob("*.py"))
+        if path != ROOT / "__init__.py"
+    }
+
+    def imported_by(node):
+        if isinstance(node, ast.Import):
+            return [alias.name for alias in node.names]
+        if not isinstance(node, ast.ImportFrom):
+            return []
+        assert not node.level, "Imports are absolute."
+        names = [f"{node.module}.{alias.name}" for alias in node.names]
+        return [name if name.removeprefix("sksoil.") in paths else node.module for name in names]
+
+    return {
+        (module, name.removeprefix("sksoil."))
+        for module, path in paths.items()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        for name in imported_by(node)
+        if name.startswith("sksoil.")
+    }
+
+
+@pytest.fixture(scope="module")
+def crossings(imports):
+    """The imports of another package."""
+    return {(a, b) for a, b in imports if package_of(a) != package_of(b)}
+
+
+def test_imports_point_down_the_layers(crossings):
     depth = {name: i for i, layer in enumerate(LAYERS) for name in layer}
-    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        own = depth[path.relative_to(root).parts[0].removesuffix(".py")]
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("sksoil."):
-                assert depth[node.module.split(".")[1]] >= own, f"{path} imports {node.module}"
+    assert not {(a, b) for a, b in crossings if depth[package_of(a)] > depth[package_of(b)]}
+
+
+def test_a_public_package_is_imported_only_through_its_face(crossings):
+    assert not {(a, b) for a, b in crossings if "." in b and not b.startswith("_")}
+
+
+def test_reading_and_writing_know_no_model(crossings):
+    assert {package_of(b) for a, b in crossings if package_of(a) == "_io"} == {"_core"}
+
+
+def test_there_is_no_import_circle(imports, crossings):
+    between_packages = {(package_of(a), package_of(b)) for a, b in crossings}
+    for pairs in (imports, between_packages):
+        graph = TopologicalSorter()
+        for importer, imported in pairs:
+            graph.add(importer, imported)
+        graph.prepare()  # raises a CycleError that lists the circle
+        assert graph.is_active()
 
 
 def test_estimators_load_no_gis_or_plotting_library():
@@ -51,7 +113,11 @@ def test_estimators_load_no_gis_or_plotting_library():
 
 
 @pytest.mark.parametrize(
-    "package", sorted((LAYERS[2] | LAYERS[1] | {"reporting"}) - {"metrics", "plot", "datasets"})
+    "package",
+    sorted(
+        (ESTIMATORS | FILES_AND_PICTURES | {"reporting", "workflow"})
+        - {"metrics", "plot", "datasets"}
+    ),
 )
 def test_public_names_are_at_the_top_level(package):
     module = importlib.import_module(f"sksoil.{package}")
