@@ -1,8 +1,9 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 
 import sksoil
 from sksoil import plot
@@ -68,3 +69,15 @@ def test_coefficient_surfaces_share_one_standardised_scale(landscape):
     scale = landscape.X["covariate_1"].std() / landscape.y.std()
     expected = model.coefficients(landscape.grid)["covariate_1"] * scale
     assert_allclose(panels[0].collections[0].get_array().ravel(), expected, rtol=1e-5)
+
+
+def test_several_targets_get_a_series_each(landscape):
+    y = pd.DataFrame({"low": landscape.y, "high": landscape.y + 100})
+    evaluation = sksoil.evaluate({"line": LinearRegression()}, landscape.X, y, cv=3)
+    ax = sksoil.plot.observed_vs_predicted(evaluation)
+    drawn = {dots.get_label(): dots.get_offsets()[:, 1].mean() for dots in ax.collections}
+    assert drawn == pytest.approx({f"line, {name}": mean for name, mean in y.mean().items()})
+    ax = sksoil.plot.score_distribution(evaluation)
+    assert [label.get_text() for label in ax.get_yticklabels()] == list(drawn)
+    (dots,) = sksoil.plot.residuals(evaluation.of_target("high")).collections
+    assert dots.get_offsets()[:, 0].min() > 100

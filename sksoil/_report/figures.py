@@ -59,11 +59,11 @@ def map_picture(study: Study, target: Target, maps: Any, unit: str) -> bytes:
 
 
 def _sample_points(study: Study) -> Any:
-    if (located := study.layout.coordinates) is None:
+    if (located := study.samples.layout.coordinates) is None:
         return None
     import geopandas
 
-    points = geopandas.points_from_xy(*located.east_north(study.X).T)
+    points = geopandas.points_from_xy(*located.east_north(study.samples.frame).T)
     return geopandas.GeoDataFrame(
         geometry=points, crs=located.crs or (4326 if located.geographic else None)
     )
@@ -123,10 +123,10 @@ def _correlations(table: pd.DataFrame) -> Axes:
 
 
 def _points(study: Study) -> pd.DataFrame:
-    located = study.layout.coordinates
+    located = study.samples.layout.coordinates
     assert located is not None
     names = ["lon", "lat"] if located.geographic else ["x", "y"]
-    return pd.DataFrame(located.east_north(study.X), columns=names)
+    return pd.DataFrame(located.east_north(study.samples.frame), columns=names)
 
 
 def _with_plain_distances(ax: Axes, label: str) -> Axes:
@@ -155,7 +155,9 @@ def of_study(study: Study, area_map: Any, length: str) -> dict[str, bytes]:
     if study.knndm is not None and not study.frozen:
         if len(study.splits) <= _MOST_FOLDS:
             axes["folds"] = plot.folds(study.splits, _points(study), ax=_axes(5.6))
-        ax = plot.distances(study.knndm, study.X, study.groups, cv=study.splits, ax=_axes())
+        ax = plot.distances(
+            study.knndm, study.samples.frame, study.samples.groups, cv=study.splits, ax=_axes()
+        )
         axes["distances"] = _with_plain_distances(ax, f"Distance to the nearest sample ({length})")
     return {name: _png(ax.figure) for name, ax in axes.items()}
 

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from sksoil import __version__
 from sksoil._io.grid import describe_crs
@@ -14,7 +15,6 @@ from sksoil._io.preview import read_preview
 from sksoil._io.sources import Rasters
 from sksoil._report import figures, text
 from sksoil._report.study import Study, Target
-from sksoil.base import steps
 from sksoil.raster import predict_raster
 
 PREVIEW_SIDE = 600  # a page can show no more cells
@@ -32,7 +32,7 @@ class Report:
             _, image, grid = read_preview(maps, target.band("prediction"))
             self.mapped[target.name] = image[np.isfinite(image)]
         self.crs = grid.crs
-        located = study.layout.coordinates
+        located = study.samples.layout.coordinates
         self.length = text.length_unit(located and (located.crs or grid.crs))
         self.area_map = None
         applicable = None
@@ -66,13 +66,13 @@ class Report:
             frozen=study.frozen,
             coverage=f"{study.coverage:.0%}",
             has_limits=study.has_limits,
-            n_samples=len(study.X),
-            n_locations=int(study.layout.bundles(study.X, None).max()) + 1,
-            covariates=[str(name) for name in study.layout.covariates(study.X)],
+            n_samples=len(study.samples.frame),
+            n_locations=int(study.samples.layout.bundles(study.samples.frame, None).max()) + 1,
+            covariates=[str(name) for name in study.covariates],
             components=text.components(study.numeric_covariates),
             about_folds=text.about_folds(study, self.length),
             kriges=study.kriges,
-            members=getattr([*steps(study.model)][-1], "summary_", None),
+            members=study.description.members,
             settings={name: value for name, value in settings.items() if value is not None},
             **{name: table for name, table in tables.items() if table is not None and len(table)},
         )
@@ -97,9 +97,9 @@ class Report:
 
 
 def _model_name(model: Any) -> str:
-    *_, innermost = steps(model)
-    names = dict.fromkeys(type(part).__name__ for part in (model, innermost))
-    return " around ".join(names)
+    parts = [part for part in model.get_params().values() if isinstance(part, BaseEstimator)]
+    inner = ", ".join(dict.fromkeys(type(part).__name__ for part in parts))
+    return type(model).__name__ + (inner and f" around {inner}")
 
 
 def _versions() -> str:

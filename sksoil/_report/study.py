@@ -1,19 +1,21 @@
 """The measurements behind a report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
+from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.multioutput import MultiOutputRegressor
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.encoding import Encoding
 from sksoil._core.folds import Split
 from sksoil._core.layout import Layout
 from sksoil._trees.growing import SmallForest
-from sksoil.base import EncodesClassesMixin, Samples, steps
+from sksoil.base import Description, EncodesClassesMixin, Encoding, Samples, WeightsMixin, describe
 from sksoil.inspection import importance
 from sksoil.kriging import OrdinaryKriging
 from sksoil.model_selection import KNNDM, Evaluation, evaluate, make_folds
@@ -23,16 +25,23 @@ OURS = "this map"
 _SHUFFLED_ROWS = 200_000  # the most predictions that more repeats of the importances may take
 
 
-class _BaselineForest(EncodesClassesMixin, RegressorMixin, BaseEstimator):
+class _BaselineForest(EncodesClassesMixin, WeightsMixin, RegressorMixin, BaseEstimator):
     """A plain random forest on the covariates."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
+    def fit(self, X: pd.DataFrame, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         self.encoding_ = Encoding.of(self.layout.covariates(X), skip_unusable=True)
-        values, rows = self.encoding_.matrix(X), np.arange(len(y))
-        self.forest_ = SmallForest.grow(values, y, rows, 0, n_trees=200, min_leaf=3)
+        self.forest_ = SmallForest.grow(
+            self.encoding_.matrix(X),
+            np.ascontiguousarray(y),
+            np.arange(len(y)),
+            seed=0,
+            n_trees=200,
+            min_leaf=3,
+            weights=1.0 if sample_weight is None else sample_weight / sample_weight.mean(),
+        )
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
@@ -65,62 +74,75 @@ class Study:
     """A model's validation beside the baselines, all on the same folds."""
 
     model: Any
-    X: pd.DataFrame
-    groups: Any
-    layout: Layout
+    description: Description
+    samples: Samples
     cv: Any
     splits: list[Split]
-    knndm: KNNDM | None  # measures distances to the map, if X has locations
+    knndm: KNNDM | None  # measures distances to the map, if the samples have locations
     coverage: float
     targets: list[Target]
     area: AreaOfApplicability | None
-    frozen: bool = False
 
     @classmethod
     def run(
         cls,
         model: Any,
-        X: pd.DataFrame,
-        y: pd.DataFrame,
+        samples: Samples,
+        names: list[str],
         domain: pd.DataFrame,
         *,
         cv: Any,
         coverage: float,
         random_state: int,
         n_jobs: int | None,
-        groups: Any = None,
         coords: Coords = "auto",
         crs: Any = None,
     ) -> "Study":
-        """Validate. A count or None as `cv` means kNNDM folds, if X has locations."""
-        _refuse_constant(y)
+        """Validate the targets of these names. A count or None as `cv` means kNNDM folds."""
+        _refuse_constant(samples.y, names)
+        description = describe(model)
         where: dict[str, Any] = {"coords": coords, "crs": crs}
-        layout = Layout.of(X, **where)
-        knndm = None if layout.coordinates is None else KNNDM(domain, **where)
+        knndm = None if samples.layout.coordinates is None else KNNDM(domain, **where)
         if knndm is not None and (cv is None or isinstance(cv, int)):
             cv = KNNDM(domain, cv or 5, random_state=random_state, **where)
-        values = y.iloc[:, 0].to_numpy()
-        samples = Samples.read(X, values, groups=groups, read_y=lambda y, _: y, **where)
         splits = make_folds(cv, samples, random_state=random_state)
-        shared: dict[str, Any] = where | {"cv": splits, "groups": groups, "n_jobs": n_jobs}
-        models = {OURS: model} | _baselines(model, X, layout, where)
-        evaluation = evaluate(models, X, values, coverage=coverage, return_estimator=True, **shared)
+
+        X, y = samples.frame, samples.named_y
+        shared: dict[str, Any] = where | {
+            "cv": splits,
+            "groups": samples.groups,
+            "sample_weight": samples.weights,
+            "n_jobs": n_jobs,
+        }
+        models = {OURS: model}
+        if not description.frozen:  # or the comparison would be unfair
+            models |= _baselines(model, samples, where)
+        evaluation = evaluate(models, X, y, coverage=coverage, return_estimator=True, **shared)
         n_repeats = int(np.clip(_SHUFFLED_ROWS // X.size, 1, 5))
+        fitted = evaluation.estimators[OURS]
         importances = importance(
-            evaluation.estimators[OURS],
-            X,
-            values,
-            n_repeats=n_repeats,
-            random_state=random_state,
-            **shared,
+            fitted, X, y, n_repeats=n_repeats, random_state=random_state, **shared
         )
-        targets = [Target(y.columns[0], "", values, evaluation, importances)]
+        targets = [Target(names[0], "", samples.y, evaluation, importances)]
+        if samples.targets:
+            targets = _each_target(targets[0], samples.targets, names, description)
+
         area = None
-        covariates = layout.covariates(X)
+        covariates = samples.layout.covariates(X)
         if (covariates.nunique() > 1).any() and not covariates.isna().any(axis=None):
             area = AreaOfApplicability(cv=splits, random_state=random_state, **where)
-            area.fit(X, values, groups)
-        return cls(model, X, groups, layout, cv, splits, knndm, coverage, targets, area)
+            area.fit(X, _main_gradient(samples.y) if samples.targets else y, samples.groups)
+        return cls(model, description, samples, cv, splits, knndm, coverage, targets, area)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether a part of the model may have seen the samples that a fold holds out."""
+        return self.description.frozen
+
+    @property
+    def covariates(self) -> pd.DataFrame:
+        """The samples' columns that are not coordinates."""
+        return self.samples.layout.covariates(self.samples.frame)
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -135,29 +157,53 @@ class Study:
     @property
     def kriges(self) -> bool:
         """Whether the model has a variogram of its one target."""
-        return any(hasattr(step, "variogram_") for step in steps(self.model))
+        return self.description.variogram is not None and len(self.targets) == 1
 
     @property
     def numeric_covariates(self) -> pd.DataFrame:
         """The covariates that are numbers, and vary."""
-        numbers = self.layout.covariates(self.X).select_dtypes("number")
+        numbers = self.covariates.select_dtypes("number")
         return numbers.loc[:, numbers.nunique() > 1]
 
 
-def _refuse_constant(y: pd.DataFrame) -> None:
-    for name, values in y.items():
-        if values.nunique() < 2:
-            raise ValueError(
-                f"In {name}, all samples are {values.iloc[0]}, so there is nothing to map."
-            )
+def _refuse_constant(y: np.ndarray, names: list[str]) -> None:
+    for name, values in zip(names, y.reshape(len(y), -1).T, strict=True):
+        if len(set(values)) < 2:
+            raise ValueError(f"In {name}, all samples are {values[0]}, so there is nothing to map.")
 
 
-def _baselines(model: Any, X: pd.DataFrame, layout: Layout, where: dict) -> dict[str, Any]:
+def _baselines(model: Any, samples: Samples, where: dict) -> dict[str, Any]:
     if is_classifier(model):
         return {"commonest class": DummyClassifier()}
     baselines = {"mean": DummyRegressor()}
-    if layout.coordinates is not None:
+    if samples.layout.coordinates is not None:
         baselines["ordinary kriging"] = OrdinaryKriging(**where)
-    if layout.covariates(X).shape[1]:
-        baselines["random forest"] = _BaselineForest(layout)
+    if samples.layout.covariates(samples.frame).shape[1]:
+        baselines["random forest"] = _BaselineForest(samples.layout)
+    if samples.targets:
+        return {name: MultiOutputRegressor(baseline) for name, baseline in baselines.items()}
     return baselines
+
+
+def _main_gradient(y: np.ndarray) -> np.ndarray:
+    """Sum several targets up in their first principal component, to weigh covariates by."""
+    return PCA(1, svd_solver="full").fit_transform(y / y.std(axis=0)).ravel()
+
+
+def _each_target(
+    whole: Target, columns: Sequence, names: list[str], description: Description
+) -> list[Target]:
+    """Take the measurements of several targets apart."""
+    in_map = description.targets or range(len(columns))
+    targets = []
+    for i, column in enumerate(columns):
+        rises = whole.importances[f"importance_{column}"].sort_values(ascending=False)
+        target = Target(
+            name=names[i],
+            suffix=f"_{in_map[i]}",
+            y=whole.y[:, i],
+            evaluation=whole.evaluation.of_target(column),
+            importances=rises.to_frame("importance"),
+        )
+        targets.append(target)
+    return targets

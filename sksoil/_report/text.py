@@ -132,7 +132,7 @@ def about_folds(study: Study, length: str) -> str:
             "The folds were chosen (by kNNDM) so that a held-out sample is about as far from the "
             "remaining samples as a cell of the map is from all of them. "
         )
-    distances = study.knndm.distances(study.X, study.groups, study.splits)
+    distances = study.knndm.distances(study.samples.frame, study.samples.groups, study.splits)
     means = distances.groupby("kind")["distance"].mean()
     to_map, tested = means["map to sample"], means["test to train"]
     judgement = "a fair test of the map"

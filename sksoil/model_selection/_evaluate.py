@@ -1,7 +1,7 @@
 """Compare models on the same folds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split
-from sksoil._core.parameters import check_number
+from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import Table, read_classes, read_targets, take_rows
 from sksoil.base import Samples, forecast, held_out, locating_options, steps
 from sksoil.metrics import Comparison
@@ -57,6 +57,18 @@ class Evaluation:
         return self.scores.pivot_table("value", rows, "metric", sort=False).rename_axis(
             columns=None
         )
+
+    def of_target(self, target: Any) -> "Evaluation":
+        """Return the part that is about one of several targets."""
+        if "target" not in self.scores:
+            raise ValueError("This evaluation is of one target, so use it as it is.")
+        check_choice("target", target, self.scores["target"].unique().tolist())
+        frames = {
+            name: frame[frame["target"] == target].drop(columns="target").reset_index(drop=True)
+            for name in (field.name for field in fields(self))
+            if isinstance(frame := getattr(self, name), pd.DataFrame)
+        }
+        return replace(self, **frames)
 
     def __repr__(self) -> str:
         return self.summary.to_string(float_format="{:.3f}".format)

@@ -1,4 +1,8 @@
-"""Matplotlib figures. A function with `ax` draws there or on a new figure, and returns it."""
+"""Matplotlib figures. A function with `ax` draws there or on a new figure, and returns it.
+
+An evaluation of several targets gives a series per model and target. `Evaluation.of_target`
+chooses one.
+"""
 
 from sksoil.plot._coefficients import coefficients
 from sksoil.plot._folds import folds

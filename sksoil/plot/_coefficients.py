@@ -11,7 +11,7 @@ from sksoil._core.parameters import check_number, listing
 from sksoil._drawing import as_map, literal
 from sksoil._io.sources import Rasters
 from sksoil._io.stack import finest_grid, open_stack
-from sksoil.base import steps
+from sksoil.base import describe
 from sksoil.raster import predict_raster
 
 _MAX_SIDE = 400
@@ -44,9 +44,7 @@ def coefficients(
     import matplotlib.pyplot as plt
 
     check_number("coverage", coverage, above=0, below=1)
-    scales = next(
-        (step.effect_scales_ for step in steps(model) if hasattr(step, "effect_scales_")), None
-    )
+    scales = describe(model).effect_scales
     if scales is None or scales.empty:
         raise ValueError(
             f"Expected a fitted model with varying coefficients of covariates; got {model!r}."

@@ -9,6 +9,7 @@ from sklearn.model_selection import check_cv
 from sksoil._core.coordinates import find_coordinates
 from sksoil._core.tables import Table, as_frame
 from sksoil._drawing import as_map, axes_or_new, style
+from sksoil.base import locating_options
 
 
 def folds(
@@ -33,7 +34,7 @@ def folds(
     ax : matplotlib Axes, optional
     """
     frame = as_frame(X)
-    coordinates = find_coordinates(frame, getattr(cv, "coords", "auto"), getattr(cv, "crs", None))
+    coordinates = find_coordinates(frame, *locating_options([cv], "auto", None))
     points = coordinates.east_north(frame)
     splits = list(check_cv(cv).split(X, y, groups))
     if fold is None:

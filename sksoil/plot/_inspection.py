@@ -37,7 +37,7 @@ def _rows(names: Any, ax: Axes | None) -> Axes:
 def ranking(source: Any, n_shown: int = 15, *, ax: Axes | None = None) -> Axes:
     """Draw bars for the result of :func:`~sksoil.inspection.importance` or of `explain`."""
     if isinstance(source, pd.DataFrame):
-        sizes, errors, label = source["importance"], source["std"], "Rise in held-out error"
+        sizes, errors, label = source["importance"], source.get("std"), "Rise in held-out error"
     else:
         sizes, errors, label = _tables(source)[0].abs().mean(), None, "Mean absolute SHAP value"
     sizes, errors = sizes.iloc[:n_shown], None if errors is None else errors.iloc[:n_shown]

@@ -18,9 +18,10 @@ _REFERENCE: dict[str, Any] = {"color": "0.4", "linewidth": 1, "zorder": 1}
 def _by_model(table: pd.DataFrame, model: Any = None) -> Iterator[tuple[int, str, pd.DataFrame]]:
     if model is not None:
         check_choice("model", model, list(table["model"].unique()))
-    for i, (name, rows) in enumerate(table.groupby("model", sort=False)):
-        if model is None or name == model:
-            yield i, literal(name), rows
+    keys = [key for key in ("model", "target") if key in table]
+    for i, (names, rows) in enumerate(table.groupby(keys, sort=False)):
+        if model is None or names[0] == model:
+            yield i, literal(", ".join(map(str, names))), rows
 
 
 def _scatter(ax: Axes, evaluation: Evaluation, model: Any, heights: Any) -> None:

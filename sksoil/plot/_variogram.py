@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from sksoil._drawing import axes_or_new, style
-from sksoil.base import steps
+from sksoil.base import describe
 from sksoil.kriging import Variogram, empirical_variogram
 
 
@@ -25,20 +25,19 @@ def variogram(source: Any, model: Variogram | None = None, *, ax: Axes | None = 
     """
     table = source
     if not isinstance(source, pd.DataFrame):
-        fitted = next((step for step in steps(source) if hasattr(step, "variogram_")), None)
-        if fitted is None:
+        fitted = describe(source)
+        if fitted.variogram is None or fitted.residuals is None or fitted.coordinates is None:
             raise ValueError(
                 f"Expected a fitted kriging model or an empirical variogram; got {source!r}."
             )
-        model = model or fitted.variogram_
+        model = model or fitted.variogram
+        is_anisotropic = model.ratio < 1
         table = empirical_variogram(
-            fitted.sample_coordinates_,
-            fitted.residuals_,
-            directions=[model.angle, (model.angle + 90) % 180]
-            if model and model.ratio < 1
-            else None,
+            fitted.sample_coordinates,
+            fitted.residuals,
+            directions=[model.angle, (model.angle + 90) % 180] if is_anisotropic else None,
             coords=(0, 1),
-            crs=4326 if fitted.coordinates_.geographic else None,
+            crs=4326 if fitted.coordinates.geographic else None,
         )
     ax = axes_or_new(ax)
     groups = table.groupby("direction") if "direction" in table else [(None, table)]

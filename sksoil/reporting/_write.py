@@ -1,17 +1,19 @@
 """The report on any fitted model."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from sksoil._core.coordinates import Coords
-from sksoil._core.layout import Layout
-from sksoil._core.tables import Table, as_frame, has_names, read_classes, read_target
+from sksoil._core.tables import Table, as_frame, has_names, read_classes, read_targets
 from sksoil._io.files import staging
 from sksoil._io.grid import Grid, crs_of
 from sksoil._io.jobs import portable
@@ -20,7 +22,7 @@ from sksoil._io.sources import Rasters
 from sksoil._io.stack import finest_grid, open_stack
 from sksoil._report.page import PREVIEW_SIDE, Report
 from sksoil._report.study import Study
-from sksoil.base import locating_options
+from sksoil.base import Samples, describe, locating_options
 from sksoil.raster import domain_points, predict_raster
 
 
@@ -31,11 +33,12 @@ def write_report(
     rasters: Rasters,
     out: str | os.PathLike,
     *,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     unit: str = "",
     coverage: float = 0.9,
     cv: Any = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     dropped: pd.DataFrame | None = None,
     mask: Any = None,
     like: Any = None,
@@ -46,47 +49,59 @@ def write_report(
 ) -> Path:
     """Validate a fitted model, and describe its map in one HTML file that needs no network.
 
-    The model is refitted on each fold. See :doc:`/getting-started` for what the report holds.
+    The model is refitted on each fold. See :doc:`/getting-started` for what the report holds. A
+    model with a frozen part cannot be validated, and its report says so.
 
     Parameters
     ----------
     model : fitted regressor or classifier
     X, y
-        The samples that it was fitted to, with column names.
+        The samples that it was fitted to, with column names. y may hold several targets.
     rasters, mask, like, coords, crs
         As for :func:`~sksoil.raster.predict_raster`.
     out : file
     target, unit : str, optional
-        For the text and the figures. The target's name is by default that of y.
+        For the text and the figures. `target` is a name, or one per target; by default those of y.
     coverage : float, default=0.9
     cv : splitter, int or list of splits, optional
         By default five kNNDM folds over the mapped area.
     groups : array-like of shape (n,), optional
         Rows that stay in one fold.
+    sample_weight : array-like of shape (n,), optional
+        For the refits and the scores. Give the weights that the model was fitted with.
     dropped : DataFrame, optional
         Rows to list as unused, such as the report of :func:`~sksoil.survey.read_samples`.
     random_state : int, default=0
     n_jobs : int, optional
         Processes for the folds.
     """
-    if not has_names(frame := as_frame(X)):
+    if not has_names(as_frame(X)):
         raise ValueError(
             "write_report needs X as a table with column names, such as extract gives."
         )
     check_is_fitted(model)
     rasters = portable(rasters)
     own_coords, own_crs = locating_options([model], coords, crs)
-    grid, samples_crs = _locate(frame, Layout.of(frame, own_coords, own_crs), rasters, like)
+    samples = Samples.read(
+        X,
+        y,
+        groups=groups,
+        sample_weight=sample_weight,
+        coords=own_coords,
+        crs=own_crs,
+        read_y=read_classes if is_classifier(model) else read_targets,
+    )
+    samples = _in_models_unit(samples, model)
+    grid, samples_crs = _locate(samples, rasters, like)
     domain = domain_points(
         rasters, mask=mask, like=like, crs=samples_crs, random_state=random_state
     )
     study = Study.run(
         model,
-        frame,
-        _named_targets(model, y, len(frame), target),
+        samples,
+        _names(target or getattr(y, "name", None), model, samples),
         domain,
         cv=cv,
-        groups=groups,
         coverage=coverage,
         coords=own_coords,
         crs=own_crs,
@@ -111,17 +126,35 @@ def write_report(
     return path
 
 
-def _locate(frame: pd.DataFrame, layout: Layout, rasters: Rasters, like: Any) -> tuple[Grid, Any]:
+def _in_models_unit(samples: Samples, model: Any) -> Samples:
+    """Follow a model that rescales its targets, as fractions of 1 become percent in a texture."""
+    own = describe(model).samples
+    if not samples.targets or own is None or np.shape(own.y) != samples.y.shape:
+        return samples
+    is_same = np.isclose(np.abs(own.y).sum(), np.abs(samples.y).sum(), rtol=0.2)
+    return samples if is_same else replace(samples, y=own.y)
+
+
+def _locate(samples: Samples, rasters: Rasters, like: Any) -> tuple[Grid, Any]:
     """Return the grid of the map, and the CRS of the samples."""
     with open_stack(rasters) as stack:
-        located = layout.coordinates
+        located = samples.layout.coordinates
         crs = stack.crs if located is None else crs_of(located, stack.crs)
         if like is not None:
             return stack.single(like).grid, crs
-        used = [layer for name, layer in stack.layers.items() if name in frame]
+        used = [layer for name, layer in stack.layers.items() if name in samples.frame]
         return finest_grid(used or list(stack.layers.values())), crs
 
 
-def _named_targets(model: Any, y: Any, n_rows: int, name: str | None) -> pd.DataFrame:
-    values = (read_classes if is_classifier(model) else read_target)(y, n_rows)
-    return pd.DataFrame({str(name or getattr(y, "name", None) or "the target"): values})
+def _names(given: Any, model: Any, samples: Samples) -> list[str]:
+    """Return what the text calls each target."""
+    columns = samples.targets
+    if not columns:
+        return [str(given or "the target")]
+    if given is None and not isinstance(columns[0], str):
+        given = describe(model).targets or [f"target {column}" for column in columns]
+    if given is not None and (isinstance(given, str) or len(set(given)) != len(columns)):
+        raise ValueError(
+            f"target must be {len(columns)} names, one per column of y; got {given!r}."
+        )
+    return [str(name) for name in given or columns]

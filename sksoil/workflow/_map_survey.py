@@ -17,6 +17,7 @@ from sksoil._io.vectors import read_zones
 from sksoil._presets import MODELS
 from sksoil._report.page import Report
 from sksoil._report.study import Study
+from sksoil.base import Samples
 from sksoil.learners import SoilRegressor
 from sksoil.raster import domain_points, predict_raster, regional_mean
 from sksoil.uncertainty import ConformalRegressor
@@ -148,8 +149,8 @@ def map_survey(
 
     study = Study.run(
         fitted,
-        survey.X,
-        survey.y.to_frame(),
+        Samples.read(survey.X, survey.y),
+        [target],
         domain,
         cv=folds,
         coverage=coverage,
