@@ -5,6 +5,11 @@ import numpy as np
 from sksoil._core.geometry import first_rows, row_ids
 
 
+def distinct_rows(values: np.ndarray) -> np.ndarray:
+    """Return each different row once, in order of first appearance."""
+    return values[first_rows(row_ids(values))]
+
+
 class Replicates:
     """The sets of rows that are equal in all `keys`, which are columns or tables of columns.
 

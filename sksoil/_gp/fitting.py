@@ -9,8 +9,9 @@ import numpy as np
 from scipy import linalg, optimize, special
 from scipy.spatial import KDTree
 
-from sksoil._core.geometry import diagonal, first_rows, row_ids
+from sksoil._core.geometry import diagonal
 from sksoil._core.parallel import single_threaded_blas
+from sksoil._core.replicates import distinct_rows
 from sksoil._gp.covariance import Covariance
 from sksoil._gp.empirical import semivariances
 from sksoil._gp.sites import Block, Sites
@@ -148,9 +149,7 @@ class _Search:
         self.criterion = criterion
         self.extent = diagonal(sites.places)
         self.variance = _total_variance(sites)
-        places = (
-            sites.places[first_rows(row_ids(sites.places))] if sites.has_depth else sites.places
-        )
+        places = distinct_rows(sites.places) if sites.has_depth else sites.places
         spacing = KDTree(places).query(places[:: len(places) // 500 + 1], [2])[0]
         self.thickness = (np.ptp(sites.points[:, -1]) or 1) if sites.has_depth else None
         shortest = np.clip(np.median(spacing) / self.extent, 1e-5, 0.25)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 from scipy.spatial import KDTree
 
-from sksoil._core.geometry import compact_groups, first_rows, row_ids, scale_free
-from sksoil._core.replicates import Replicates
+from sksoil._core.geometry import compact_groups, scale_free
+from sksoil._core.replicates import Replicates, distinct_rows
 
 _JOINT_SITES = 400
 _FIRST_LEVEL = 200
@@ -23,6 +24,11 @@ class Block:
     rows: np.ndarray
     n_given: int
     level: int
+
+
+def nearest_first(neighbours: np.ndarray) -> np.ndarray:
+    """List the sites in a table of neighbours, every row's nearest before any row's second."""
+    return pd.unique(neighbours.T.ravel())
 
 
 class Sites:
@@ -56,7 +62,7 @@ class Sites:
         self.weights = replicates.sum(weights)
         self.has_depth = has_depth
         self.places = self.points[:, :-1] if has_depth else self.points
-        self.share_locations = row_ids(self.points).max() + 1 < len(replicates)
+        self.share_locations = len(distinct_rows(self.points)) < len(replicates)
         self.replicate_freedom = len(values) - len(replicates)
         squares = np.sum(weights * (values - self.values[replicates.ids]) ** 2)
         if self.errors is not None:
@@ -106,9 +112,7 @@ class Sites:
             earlier, current = order[:done], order[done : 4 * done]
             nearest = KDTree(points[earlier]).query(points[current], 12)[1]
             for members in compact_groups(points[current], _BLOCK_SITES):
-                # Every member's nearest site comes before any member's second nearest.
-                ranked = nearest[members].T.ravel()
-                given = earlier[ranked[np.sort(first_rows(ranked))[:_GIVEN_SITES]]]
+                given = earlier[nearest_first(nearest[members])[:_GIVEN_SITES]]
                 blocks.append(Block(np.r_[given, current[members]], len(given), level))
             done, level = 4 * done, level + 1
         return blocks

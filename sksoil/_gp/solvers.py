@@ -96,7 +96,7 @@ class DriftSolver(Solver):
         return 0.0, 0.0, drift
 
     def krige_blocks(self, centres: np.ndarray, drift: np.ndarray, block: Support) -> tuple:
-        return self.krige(centres, drift, True)
+        return self.krige(centres, drift, with_variance=True)
 
 
 class _Inverses:
@@ -173,12 +173,9 @@ class GlobalSolver(Solver):
         if self.may_expand and self.frame.can_lift(targets):
             groups = patches(targets[:, :2].T.copy(), self.sites, cost, plain_cost, everything)
         solved = np.zeros((len(targets), 1 + self.weights.shape[1]))
+        plain = self._plain(with_variance)
         for rows, expand in groups:
-            solve = (
-                self._expanded(targets[rows], with_variance)
-                if expand
-                else self._plain(with_variance)
-            )
+            solve = self._expanded(targets[rows], with_variance) if expand else plain
             step = _TARGETS_IN_CACHE if with_variance else 16 * _TARGETS_IN_CACHE
             for some in np.split(rows, range(step, len(rows), step)):
                 found = solve(targets[some])
@@ -192,9 +189,8 @@ class GlobalSolver(Solver):
         def solve(targets: np.ndarray) -> np.ndarray:
             scaled = covariance.scaled(targets)
             if not with_variance:
-                return weighted_correlations(*covariance.kernel, scaled, covariance.points, first)[
-                    :, None
-                ]
+                found = weighted_correlations(*covariance.kernel, scaled, covariance.points, first)
+                return found[:, None]
             return self._explained(covariance.correlations(scaled))
 
         return solve
@@ -209,10 +205,9 @@ class GlobalSolver(Solver):
         points, first = covariance.points.take(near, axis=1), weights[N_TERMS:, 0].copy()
         if with_variance:
             inverse = np.zeros((len(weights), len(weights)))
-            inverse[:N_TERMS] = expansion.reduce(self.inverses.of_matrix @ expansion.far.T).T
-            inverse[N_TERMS:, N_TERMS:] = self.inverses.of_matrix.take(near, axis=0).take(
-                near, axis=1
-            )
+            whole = self.inverses.of_matrix
+            inverse[:N_TERMS] = expansion.reduce(whole @ expansion.far.T).T
+            inverse[N_TERMS:, N_TERMS:] = whole.take(near, axis=0).take(near, axis=1)
             explained = QuadraticForm(inverse)
 
         def solve(targets: np.ndarray) -> np.ndarray:
@@ -255,16 +250,16 @@ class LocalSolver(Solver):
         targets, found, capacity = self.covariance.stretched(targets).T.copy(), [], 0
         for rows, points in self.pools:
             k = min(self.n_neighbors, len(rows))
-            found.append(nearest_by_patch(points, targets, k, spare := int(5 * np.sqrt(k))))
+            spare = int(5 * np.sqrt(k))
+            found.append(nearest_by_patch(points, targets, k, spare))
             capacity += k + spare
         if len(found) == 1:
             return *found[0], capacity
         # A joint patch is what a patch of each variable has in common.
         patch_of, neighbours = np.zeros(targets.shape[1], np.int64), []
         for (rows, _), (order, bounds, nearest) in zip(self.pools, found, strict=True):
-            patch_of[order] = patch_of[order] * len(bounds) + np.arange(len(bounds) - 1).repeat(
-                np.diff(bounds)
-            )
+            own_patch = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+            patch_of[order] = patch_of[order] * len(bounds) + own_patch
             neighbours.append(rows[nearest[np.argsort(order)]])
         order = np.argsort(patch_of, kind="stable")
         bounds = np.flatnonzero(np.diff(patch_of[order], prepend=-1, append=-1))

@@ -29,9 +29,8 @@ class Support:
         given = np.asarray(block)
         if given.dtype.kind in "iuf" and np.isfinite(given).all():
             if given.shape[1:] == (2,) and len(given):
-                return cls(
-                    given.astype(float), _as_gstat(np.full(len(given), 1 / len(given))), frame
-                )
+                weights = np.full(len(given), 1 / len(given))
+                return cls(given.astype(float), _as_gstat(weights), frame)
             if given.shape in ((), (2,)) and (given > 0).all():
                 nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_ORDER)
                 offsets = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2) * given / 2

@@ -116,11 +116,10 @@ class Variogram:
 
     def __repr__(self) -> str:
         names = ["partial_sill", "range", "nugget"]
-        names += ["smoothness"] * (self.smoothness is not None)
-        names += ["angle", "ratio"] * (self.ratio < 1) + ["shared_nugget"] * (
-            self.shared_nugget > 0
-        )
-        names += ["depth_range"] * (self.depth_range is not None)
+        unset = {"smoothness": None, "ratio": 1, "shared_nugget": 0, "depth_range": None}
+        names += [name for name, default in unset.items() if getattr(self, name) != default]
+        if "ratio" in names:
+            names.insert(names.index("ratio"), "angle")
         values = ", ".join(f"{name}={getattr(self, name):.6g}" for name in names)
         return f"Variogram({self.model!r}, {values})"
 

@@ -7,7 +7,7 @@ from scipy import linalg
 from scipy.spatial import KDTree
 
 from sksoil._gp.covariance import Covariance
-from sksoil._gp.sites import Sites
+from sksoil._gp.sites import Sites, nearest_first
 from sksoil._gp.solvers import blockwise_products, generalised_least_squares
 from sksoil._kernels.correlation import weighted_correlations
 
@@ -55,6 +55,4 @@ class ZoneError:
         return float(covariance.scale * (variance + unmet @ self.coefficient_covariance @ unmet))
 
     def _nearby(self, nodes: np.ndarray) -> np.ndarray:
-        # Every node's nearest site comes before any node's second nearest.
-        ranked = self.tree.query(nodes.T, _NEARBY_SITES)[1].T.ravel()
-        return ranked[np.sort(np.unique(ranked, return_index=True)[1])[:_MAX_SITES]]
+        return nearest_first(self.tree.query(nodes.T, _NEARBY_SITES)[1])[:_MAX_SITES]

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from sksoil._core.design import LinearDesign
-from sksoil._core.geometry import LocalFrame, row_ids
+from sksoil._core.geometry import LocalFrame
+from sksoil._core.replicates import distinct_rows
 from sksoil._core.tables import Table, read_target
 from sksoil.base import Description, Forecast, GaussianMixin, Samples, SpatialMixin
 
@@ -33,7 +34,7 @@ class VaryingCoefficients(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstim
             )
         self.local_frame_, self.design_ = LocalFrame.around(locations), LinearDesign(covariates)
         self.encoding_ = self.design_.encoding
-        n_sites, n_terms = row_ids(locations).max() + 1, len(self.design_.names)
+        n_sites, n_terms = len(distinct_rows(locations)), len(self.design_.names)
         if n_sites < 4 or len(values) < n_terms + 2:
             raise ValueError(
                 f"{n_terms} coefficients need {n_terms + 2} samples at 4 locations or more; got "

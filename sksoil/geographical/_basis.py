@@ -4,7 +4,8 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import eigsh
 
-from sksoil._core.geometry import first_rows, row_ids, scale_free
+from sksoil._core.geometry import scale_free
+from sksoil._core.replicates import distinct_rows
 from sksoil._gp.variogram import Variogram, correlation_kernel
 from sksoil._kernels.correlation import fill_correlations
 from sksoil._kernels.weighting import all_squared_distances
@@ -38,7 +39,7 @@ def correlations(variogram: Variogram, points: np.ndarray, knots: np.ndarray) ->
 
 def choose_knots(points: np.ndarray, most: int) -> tuple[np.ndarray, float]:
     """Return the distinct locations, or a random `most` of them, and their largest distance."""
-    knots = points[first_rows(row_ids(points))]
+    knots = distinct_rows(points)
     if len(knots) > most:
         knots = np.random.default_rng(0).permutation(knots[np.lexsort(scale_free(knots).T)])[:most]
     by_axis = knots.T.copy()
@@ -86,18 +87,11 @@ class Basis:
         self.plane_weights, self.knot_weights = mix[:3], vectors / roots @ mix[3:]
         if interpolate:
             plane = self._plane(knots)[:, kept[: self.n_plane]]
-            system = np.block(
-                [
-                    [matrix + 1e-9 * np.eye(len(knots)), plane],
-                    [plane.T, np.zeros((self.n_plane,) * 2)],
-                ]
-            )
-            solved = np.linalg.solve(
-                system, np.vstack([self.at_knots, np.zeros((self.n_plane, self.size))])
-            )
-            self.knot_weights, self.plane_weights[kept[: self.n_plane]] = np.split(
-                solved, [len(knots)]
-            )
+            ridged = matrix + 1e-9 * np.eye(len(knots))
+            system = np.block([[ridged, plane], [plane.T, np.zeros((self.n_plane,) * 2)]])
+            solved = np.linalg.solve(system, np.pad(self.at_knots, [(0, self.n_plane), (0, 0)]))
+            self.knot_weights = solved[: len(knots)]
+            self.plane_weights[kept[: self.n_plane]] = solved[len(knots) :]
 
     def _plane(self, points: np.ndarray) -> np.ndarray:
         return np.column_stack([np.ones(len(points)), points[:, :2] / np.abs(self.knots).max()])
@@ -113,9 +107,8 @@ class Basis:
 def _leading_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     n = len(matrix)
     if n > 10 * count:
-        values, vectors = eigsh(
-            matrix, count, v0=np.random.default_rng(0).normal(size=n), tol=1e-10
-        )
+        start = np.random.default_rng(0).normal(size=n)
+        values, vectors = eigsh(matrix, count, v0=start, tol=1e-10)
     else:
         values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
     order = np.argsort(-values)[:count]

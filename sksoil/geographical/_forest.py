@@ -14,10 +14,11 @@ from sklearn.utils import check_random_state
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
-from sksoil._core.geometry import LocalFrame, compact_groups, diagonal, first_rows, row_ids
+from sksoil._core.geometry import LocalFrame, compact_groups, diagonal
 from sksoil._core.layout import Layout
 from sksoil._core.parallel import by_chunk, in_threads
 from sksoil._core.parameters import check_number
+from sksoil._core.replicates import distinct_rows
 from sksoil._core.tables import Table, read_target
 from sksoil._trees.growing import SmallForest
 from sksoil._trees.packing import tree_inputs
@@ -163,7 +164,7 @@ class GeographicalRandomForest(
         points, features = self._points(locations), tree_inputs(self.encoding_.matrix(frame))
         bundles = Layout(self.coordinates_).bundles(frame, groups, cells=True)
         seed = check_random_state(self.random_state).randint(2**30)
-        n_distinct = row_ids(np.column_stack([points, features])).max() + 1
+        n_distinct = len(distinct_rows(np.column_stack([points, features])))
         self.min_leaf_rows_ = round(self.min_samples_leaf * len(values) / n_distinct)
 
         self.global_forest_ = self._grow(features, values, bundles, seed)
@@ -171,7 +172,7 @@ class GeographicalRandomForest(
             self._by_covariate(self.global_forest_.importances[None]).iloc[0].rename(None)
         )
         overall, lowest = self.global_forest_.out_of_bag(features, bundles), np.inf
-        for bandwidth in self._bandwidths(row_ids(points).max() + 1):
+        for bandwidth in self._bandwidths(len(distinct_rows(points))):
             local = self._fit_local(bandwidth, points, features, values, bundles, seed)
             weight = self._weight(values, overall, local.held_out)
             blend = overall + weight * (local.held_out - overall)
@@ -245,7 +246,7 @@ class GeographicalRandomForest(
         bundles: np.ndarray,
         seed: int,
     ) -> _LocalForests:
-        sites = points[first_rows(row_ids(points))]
+        sites = distinct_rows(points)
         centres = self._anchor_points(sites, bandwidth)
         anchors, samples = _Anchors(KDTree(centres)), KDTree(points)
         reaches = KDTree(sites).query(centres, [bandwidth])[0][:, 0] * 1.001 + 1

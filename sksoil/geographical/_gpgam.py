@@ -169,11 +169,8 @@ class GeographicalGPGAM(VaryingCoefficients):
 
     def _shapes(self, diameter: float) -> list[tuple[str, Any]]:
         """List the covariances and ranges that the parameters leave open."""
-        name = (
-            self.covariance
-            if isinstance(self.covariance, str)
-            else list(COVARIANCES)[self.covariance - 1]
-        )
+        given = self.covariance
+        name = given if isinstance(given, str) else list(COVARIANCES)[given - 1]
         shapes = []
         for covariance in _AUTO_COVARIANCES if name == "auto" else [name]:
             if self.range == "auto":
@@ -253,16 +250,14 @@ class GeographicalGPGAM(VaryingCoefficients):
         def block(start: int) -> np.ndarray:
             rows = slice(start, start + 4 * _CHUNK_ROWS)
             roots = np.sqrt(weights[rows, None])
-            columns = self._expanded(
-                self.basis_(points[rows], max(sizes)), design[rows] * roots, sizes
-            )
+            basis = self.basis_(points[rows], max(sizes))
+            columns = self._expanded(basis, design[rows] * roots, sizes)
             columns = np.hstack([columns, values[rows, None] * roots])
             return columns.T @ columns
 
         total: Any = sum(in_threads(block, range(0, len(values), 4 * _CHUNK_ROWS), self.n_jobs))
-        return TermProducts(
-            Products(total[:-1, :-1], total[:-1, -1], total[-1, -1], weights.sum()), sizes
-        )
+        products = Products(total[:-1, :-1], total[:-1, -1], total[-1, -1], weights.sum())
+        return TermProducts(products, sizes)
 
     def _keep(self, candidate: _Candidate) -> None:
         """Store the chosen fit as weights on the basis."""
@@ -282,13 +277,13 @@ class GeographicalGPGAM(VaryingCoefficients):
             names,
         )
         self.weights_ = TermProducts.mixed(terms, fit.coefficients, transposed=False)
-        covariance = TermProducts.mixed(terms, TermProducts.mixed(terms, inverse, False).T, False)
+        half = TermProducts.mixed(terms, inverse, transposed=False)
+        covariance = TermProducts.mixed(terms, half.T, transposed=False)
         self.variance_ = QuadraticForm(self.noise_variance_ * covariance)
         # Detail finer than the basis is noise to a prediction, but an error in a coefficient.
         penalties = np.where(np.diff(starts) > 1, fit.penalties[starts[1:] - 1], np.inf)
-        self.unresolved_ = (
-            self.noise_variance_ * np.array([t.unresolved for t in terms]) / penalties
-        )
+        unresolved = np.array([term.unresolved for term in terms])
+        self.unresolved_ = self.noise_variance_ * unresolved / penalties
 
     def summary(self) -> pd.DataFrame:
         """Return a row per term: its form, and its coefficient over the sampled locations.
@@ -324,16 +319,12 @@ class GeographicalGPGAM(VaryingCoefficients):
             out = np.empty((len(basis), 2, len(self.sizes_)))
             # The intercept is the prediction where all covariates are zero.
             columns = self._expanded(basis, (to_original[0] - self.origin_)[None], self.sizes_)
-            out[:, 0, 0], out[:, 1, 0] = (
-                columns @ self.weights_ + self.offset_,
-                self.variance_(columns),
-            )
+            out[:, 0, 0] = columns @ self.weights_ + self.offset_
+            out[:, 1, 0] = self.variance_(columns)
             for i, size in enumerate(self.sizes_[1:], 1):
                 own, columns = slice(starts[i], starts[i + 1]), basis[:, :size] * to_original[i, i]
-                out[:, 0, i], out[:, 1, i] = (
-                    columns @ self.weights_[own],
-                    self.variance_(columns, own),
-                )
+                out[:, 0, i] = columns @ self.weights_[own]
+                out[:, 1, i] = self.variance_(columns, own)
             out[:, 1, 0] += (to_original[0] - self.origin_) ** 2 @ self.unresolved_
             out[:, 1, 1:] += (to_original.diagonal() ** 2 * self.unresolved_)[1:]
             return out

@@ -188,9 +188,8 @@ class GeographicallyWeightedRegressor(VaryingCoefficients):
                 self.bandwidth_ = self._search(points, design, residuals, shares)
             else:
                 self.bandwidth_ = int(self.bandwidth) if self.adaptive else float(self.bandwidth)
-            squares, self.edf_ = self._scorer(points, design, residuals, shares, False)(
-                self.bandwidth_
-            )
+            score = self._scorer(points, design, residuals, shares, without_own=False)
+            squares, self.edf_ = score(self.bandwidth_)
         if shares.sum() - self.edf_ < 1:
             raise ValueError(
                 f"With bandwidth={self.bandwidth_:g} the local fits pass through every sample, so "
@@ -207,11 +206,8 @@ class GeographicallyWeightedRegressor(VaryingCoefficients):
                 "covariates first, or use GeographicalGPGAM."
             )
         count = self.bandwidth
-        if (
-            self.adaptive
-            and not isinstance(count, str)
-            and (count != int(count) or count > n_samples)
-        ):
+        is_count = self.adaptive and count != "auto"
+        if is_count and (count != int(count) or int(count) > n_samples):
             raise ValueError(
                 f"An adaptive bandwidth is a number of samples, up to {n_samples:,}; got {count}. "
                 "For a distance, pass adaptive=False."
@@ -232,19 +228,16 @@ class GeographicallyWeightedRegressor(VaryingCoefficients):
 
         def score(bandwidth: float) -> tuple[float, float]:
             def sums(rows: np.ndarray) -> np.ndarray:
-                changes, inverses = systems.solve(
-                    *systems.weights(points[rows], bandwidth, without_own)
-                )
+                weights, near = systems.weights(points[rows], bandwidth, without_own)
+                changes, inverses = systems.solve(weights, near)
                 errors = residuals[rows] - np.einsum("mi,mi->m", design[rows], changes)
-                leverages = np.einsum(
-                    "mi,mi->m", np.einsum("mij,mj->mi", inverses, design[rows]), design[rows]
-                )
+                solved = np.einsum("mij,mj->mi", inverses, design[rows])
+                leverages = np.einsum("mi,mi->m", solved, design[rows])
                 return np.array([errors**2, leverages]) @ shares[rows]
 
             n_jobs = self.n_jobs if len(groups) > 4 else None
-            squares, trace = (
-                np.sum(list(in_threads(sums, groups, n_jobs)), axis=0) * len(points) / len(scored)
-            )
+            totals = np.sum(list(in_threads(sums, groups, n_jobs)), axis=0)
+            squares, trace = totals * len(points) / len(scored)
             return float(squares), float(trace)
 
         return score
@@ -253,7 +246,7 @@ class GeographicallyWeightedRegressor(VaryingCoefficients):
         self, points: np.ndarray, design: np.ndarray, residuals: np.ndarray, shares: np.ndarray
     ) -> float:
         """Scan a ladder of bandwidths, as the criterion may have several dips, then refine."""
-        score = self._scorer(points, design, residuals, shares, self.criterion == "cv")
+        score = self._scorer(points, design, residuals, shares, without_own=self.criterion == "cv")
         compact, (n, n_terms) = self.kernel == "bisquare", design.shape
         fewest = min((2 * n_terms + 4 if compact else 3) / shares.mean(), n)
         unit = 1 if self.adaptive else diagonal(points)
@@ -306,14 +299,12 @@ class GeographicallyWeightedRegressor(VaryingCoefficients):
 
     def _coefficients(self, points: np.ndarray) -> np.ndarray:
         to_original = self.design_.to_original_units
-        return self._contrasts(
-            points, np.broadcast_to(to_original, (len(points), *to_original.shape)), True
-        )
+        contrasts = np.broadcast_to(to_original, (len(points), *to_original.shape))
+        return self._contrasts(points, contrasts, with_variance=True)
 
 
 def _aicc(squares: float, trace: float, n: float) -> float:
     if trace >= n - 2:
         return np.inf
-    return float(
-        n * np.log(2 * np.pi * max(squares, 1e-300) / n) + n * (n + trace) / (n - 2 - trace)
-    )
+    deviance = n * np.log(2 * np.pi * max(squares, 1e-300) / n)
+    return float(deviance + n * (n + trace) / (n - 2 - trace))

@@ -83,9 +83,8 @@ class TermProducts:
         owners = np.concatenate(
             [np.where(np.arange(len(t.mix)) < t.n_free, -1, i) for i, t in enumerate(terms)]
         )
-        return replace(
-            self.products, gram=gram, moments=self.mixed(terms, self.products.moments[columns])
-        ), owners
+        moments = self.mixed(terms, self.products.moments[columns])
+        return replace(self.products, gram=gram, moments=moments), owners
 
     def fit(self, terms: list[Term], method: str, warm: bool) -> PenalisedFit:
         """Optimise all smoothing parameters together, with `warm` from the terms' own."""
@@ -128,10 +127,8 @@ class TermProducts:
         products, own = self.products, slice(self.starts[i] + 1, self.starts[i + 1])
         shared = self.mixed(terms, products.gram[self._columns(terms), own])
         white = linalg.solve_triangular(lower, shared, lower=True, check_finite=False)
-        gram, moments = (
-            products.gram[own, own] - white.T @ white,
-            products.moments[own] - white.T @ white_y,
-        )
+        gram = products.gram[own, own] - white.T @ white
+        moments = products.moments[own] - white.T @ white_y
         misfit, best = products.squares - white_y @ white_y, (0.0, CONSTANT)
         if misfit <= 1e-9 * products.squares:
             return best

@@ -172,13 +172,12 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
     def _points(self, frame: pd.DataFrame, locations: np.ndarray) -> np.ndarray:
         if self.depth is None:
             return self.local_frame_(locations)
-        by_position = np.asarray(self.depth).dtype.kind == "i" and self.depth < frame.shape[1]
-        label = (
-            frame.columns[self.depth]
-            if by_position
-            else find_column(frame, self.depth, "For depth=, X")
-        )
-        refuse_missing(depths := as_numbers(frame[label], "The depth"), "The depth")
+        if np.asarray(self.depth).dtype.kind == "i" and self.depth < frame.shape[1]:
+            label = frame.columns[self.depth]
+        else:
+            label = find_column(frame, self.depth, "For depth=, X")
+        depths = as_numbers(frame[label], "The depth")
+        refuse_missing(depths, "The depth")
         return np.column_stack([self.local_frame_(locations), depths])
 
     def _read_points(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
@@ -190,8 +189,8 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
     def _check_size(self, n_sites: int) -> None:
         if self.n_neighbors == "auto":
             return
-        everything = self.n_neighbors is None or int(self.n_neighbors) >= n_sites
-        if n_sites > MAX_GLOBAL_SITES if everything else int(self.n_neighbors or 0) > MAX_NEIGHBORS:
+        count = min(int(self.n_neighbors or n_sites), n_sites)
+        if count > (MAX_GLOBAL_SITES if count == n_sites else MAX_NEIGHBORS):
             raise ValueError(
                 f"Kriging can use all of {MAX_GLOBAL_SITES:,} locations, or the nearest "
                 f"{MAX_NEIGHBORS:,} of any number; got n_neighbors={self.n_neighbors} for "
@@ -200,10 +199,8 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
 
     def _variogram_of(self, sites: Sites) -> Variogram:
         if isinstance(self.variogram, Variogram):
-            if (
-                self.variogram.partial_sill
-                and (self.variogram.depth_range is None) == sites.has_depth
-            ):
+            has_depth_range = self.variogram.depth_range is not None
+            if self.variogram.partial_sill and has_depth_range != sites.has_depth:
                 raise ValueError(
                     f"depth= and the variogram's depth_range go together; got depth={self.depth!r} "
                     f"and {self.variogram}."

@@ -96,9 +96,8 @@ class CoKriging(BaseKriging):
         points, values = samples.points, samples.values
         other_points, others = self._read_secondary()
         apart = np.linalg.norm(other_points.mean(axis=0))
-        if isinstance(self.variogram, str) and apart > 2 * (
-            diagonal(points) + diagonal(other_points)
-        ):
+        extent = diagonal(points) + diagonal(other_points)
+        if isinstance(self.variogram, str) and apart > 2 * extent:
             raise ValueError(
                 f"secondary lies {apart:.3g} from the samples, apart from them. Give both in one "
                 "CRS, east first."
@@ -106,7 +105,8 @@ class CoKriging(BaseKriging):
         drift = np.eye(2).repeat([len(values), len(others)], axis=0)
         merged = Sites(np.vstack([points, other_points]), drift, np.r_[values, others])
         self._check_size(len(merged))
-        model, self.has_spatial_structure_ = self.variogram, True
+        self.has_spatial_structure_ = True
+        model = self.variogram
         if isinstance(model, str):
             if merged.drift.sum(axis=0).min() < 3:
                 raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sksoil._core.geometry import diagonal, row_ids
+from sksoil._core.geometry import diagonal
 from sksoil._core.parallel import single_threaded_blas
 from sksoil._gp.covariance import Covariance
 from sksoil._gp.fitting import RestrictedLikelihood, descend, fit_variogram
@@ -106,7 +106,7 @@ def candidate_models(sites: Sites, name: str) -> list[Coregionalization]:
     alone = [Sites(sites.points[m], np.ones((m.sum(), 1)), sites.values[m]) for m in marks]
     deviations, shapes = np.array([own.values.std() or 1 for own in alone]), []
     for variable in alone:
-        shape = fit_variogram(variable, name, "reml", False)
+        shape = fit_variogram(variable, name, "reml", anisotropy=False)
         faint = Variogram(
             "exponential", 1e-4 * shape.sill or 1e-30, diagonal(sites.points) / 10, shape.sill
         )
@@ -143,7 +143,7 @@ def _fit_jointly(sites: Sites, shape: Variogram, deviations: np.ndarray) -> Core
         return deviance, model.rescaled(deviations * np.sqrt(scale / spatial[0, 0]))
 
     # Only samples of both variables at one place say anything about the cross nugget.
-    n_parameters = 5 + (row_ids(sites.points).max() + 1 < len(sites))
+    n_parameters = 5 + sites.share_locations
     bounds = np.array([[-3, 3], [-9, 4.5], [-9, 4.5], [-4, 4], [-3, 3], [-2, 2]])[:n_parameters]
     share = special.logit(np.clip(shape.nugget / shape.sill, 0.02, 0.9))
     starts = [np.array([0, max(share, -2), share, 0, r, 0])[:n_parameters] for r in (-1, 0, 1)]

@@ -18,10 +18,8 @@ def stepwise(scores: np.ndarray, y: np.ndarray) -> tuple[list[int], float]:
     gram, moments, total = scores.T @ scores, y @ scores, y @ y
 
     def aic(squares: Any, n_columns: Any) -> Any:
-        value = n * np.log(np.maximum(squares, max(1e-14 * total, 1e-300)) / n) + 2 * (
-            n_columns + 1
-        )
-        return np.where(n_columns > n - 3, np.inf, value)
+        squares = np.maximum(squares, max(1e-14 * total, 1e-300))
+        return np.where(n_columns > n - 3, np.inf, n * np.log(squares / n) + 2 * (n_columns + 1))
 
     # The full model is the usual start, unless it would leave the errors hardly any freedom.
     chosen, visited = np.full(len(gram), len(gram) <= n / 2), set()
@@ -31,14 +29,11 @@ def stepwise(scores: np.ndarray, y: np.ndarray) -> tuple[list[int], float]:
         squares = total - slopes @ moments[chosen]
         # What adding or dropping each column would do to the sum of squares.
         own = gram.diagonal() - np.sum(cross * (inverse @ cross), axis=0)
-        changes = -((moments - slopes @ cross) ** 2) / np.where(
-            own > 1e-10 * gram.diagonal(), own, np.inf
-        )
+        own = np.where(own > 1e-10 * gram.diagonal(), own, np.inf)
+        changes = -((moments - slopes @ cross) ** 2) / own
         changes[chosen] = slopes**2 / inverse.diagonal().clip(1e-300)
-        now, trials = (
-            aic(squares, chosen.sum()),
-            aic(squares + changes, chosen.sum() + 1 - 2 * chosen),
-        )
+        now = aic(squares, chosen.sum())
+        trials = aic(squares + changes, chosen.sum() + 1 - 2 * chosen)
         if trials.min(initial=np.inf) >= now - 1e-9 or chosen.tobytes() in visited:
             return np.flatnonzero(chosen).tolist(), float(now)
         visited.add(chosen.tobytes())

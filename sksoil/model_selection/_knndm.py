@@ -13,8 +13,9 @@ from sklearn.model_selection import check_cv
 from sksoil._core.alignment import coordinates_like
 from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split, deal, splits_of
-from sksoil._core.geometry import LocalFrame, diagonal, first_rows, row_ids, square_ids
+from sksoil._core.geometry import LocalFrame, diagonal, row_ids, square_ids
 from sksoil._core.parameters import check_number
+from sksoil._core.replicates import distinct_rows
 from sksoil._core.tables import Table, as_frame
 from sksoil.model_selection._base import SpatialSplitter, Survey
 
@@ -112,7 +113,7 @@ class KNNDM(SpatialSplitter):
         )
 
     def _reference_distances(self, survey: Survey) -> tuple[np.ndarray, np.ndarray]:
-        sites = survey.locations[first_rows(row_ids(survey.locations))]
+        sites = distinct_rows(survey.locations)
         tree = KDTree(sites)
         between = tree.query(_thinned(sites), [2])[0][:, 0]
         to_map = tree.query(_hull_points(sites) if self.domain is None else self._domain(survey))[0]
