@@ -63,7 +63,7 @@ def read_error_variance(error_variance: ArrayLike | None, n_rows: int) -> np.nda
 
 
 @dataclass(frozen=True)
-class Samples:
+class _Observations:
     """The `rows` of X that have a weight. The `weights` average 1, or are None if all are equal."""
 
     rows: np.ndarray
@@ -137,7 +137,7 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         y: ArrayLike,
         error_variance: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
-    ) -> Samples:
+    ) -> _Observations:
         check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True, also=("auto", None))
         check_choice("fit_method", self.fit_method, METHODS)
         check_choice("anisotropy", self.anisotropy, (False, True, "auto"))
@@ -157,9 +157,9 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         points = self._points(frame, locations)
         self._fit_drift(frame, points, np.average(values, weights=weights))
         drift = self._drift(frame, points, block=None)
-        return Samples(rows, points, drift, values - self._known_mean(), errors, weights)
+        return _Observations(rows, points, drift, values - self._known_mean(), errors, weights)
 
-    def _sites(self, samples: Samples) -> Sites:
+    def _sites(self, samples: _Observations) -> Sites:
         return Sites(
             samples.points,
             samples.drift,
