@@ -84,18 +84,16 @@ def test_replicates_do_not_shrink_the_intervals(columns):
 
 
 def test_a_domain_widens_the_intervals_of_a_clustered_survey():
-    survey = make_landscape(200, sampling="clustered", random_state=0)
-    X, grid = survey.X[["x", "y"]], survey.grid[["x", "y"]]
-    near, far = (
-        metrics.picp(
-            survey.truth,
-            ConformalRegressor(KNeighborsRegressor(), domain=domain)
-            .fit(X, survey.y)
-            .predict_interval(grid),
-        )
-        for domain in (None, grid)
-    )
-    assert near < 0.8 < far
+    # The coverage of a single survey deviates by 0.055, so that of twelve by 0.016.
+    near, far = [], []
+    for seed in range(12):
+        survey = make_landscape(200, sampling="clustered", random_state=seed)
+        X, grid = survey.X[["x", "y"]], survey.grid[["x", "y"]]
+        for coverages, domain in ((near, None), (far, grid)):
+            model = ConformalRegressor(KNeighborsRegressor(), domain=domain).fit(X, survey.y)
+            coverages.append(metrics.picp(survey.truth, model.predict_interval(grid)))
+    assert np.mean(near) < 0.8
+    assert np.mean(far) == pytest.approx(0.9, abs=0.06)
 
 
 @pytest.mark.parametrize(("nested", "expected"), [(False, 1), (True, 6)])

@@ -239,12 +239,22 @@ def test_the_default_model_is_accurate_and_calibrated(most, monkeypatch):
 
 
 def test_a_domain_widens_the_default_models_limits_for_clustered_samples():
-    survey = make_landscape(200, sampling="clustered", random_state=0)
-    widths = [
-        np.diff(model.fit(survey.X, survey.y).predict_interval(survey.grid)).mean()
-        for model in (sksoil.SoilRegressor(domain=d, random_state=0) for d in (None, survey.grid))
-    ]
-    assert widths[1] > 1.1 * widths[0]
+    # The gain of a single survey ranges from 4% to 66%.
+    gains, coverages = [], []
+    for seed in range(8):
+        survey = make_landscape(200, sampling="clustered", random_state=seed)
+        cells = survey.grid[::10]
+        measured = survey.truth[::10] + np.random.default_rng(seed).normal(0, 0.1**0.5, len(cells))
+        near, far = (
+            sksoil.SoilRegressor(domain=domain, random_state=0)
+            .fit(survey.X, survey.y)
+            .predict_interval(cells)
+            for domain in (None, survey.grid)
+        )
+        gains.append(np.diff(far).mean() / np.diff(near).mean())
+        coverages.append(picp(measured, far))
+    assert np.mean(gains) > 1.08
+    assert np.mean(coverages) == pytest.approx(0.9, abs=0.07)
 
 
 @pytest.mark.parametrize("n", [12, 80])
@@ -254,7 +264,8 @@ def test_no_single_step_lowers_the_aic(n):
     y = scores[:, 1] - scores[:, 5] + random.normal(size=n)
 
     def aic(columns):
-        squares = np.linalg.lstsq(np.column_stack([np.ones(n), scores[:, sorted(columns)]]), y)[1]
+        design = np.column_stack([np.ones(n), scores[:, sorted(columns)]])
+        squares = np.linalg.lstsq(design, y, rcond=None)[1]
         return n * np.log(squares[0] / n) + 2 * (len(columns) + 1)
 
     chosen, value = stepwise(scores, y)

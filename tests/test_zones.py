@@ -13,6 +13,12 @@ from sksoil.datasets import make_landscape
 
 WEST, NORTH = 500_000, 5_600_000
 FARM = shapely.box(WEST + 300, NORTH - 900, WEST + 900, NORTH - 300)
+# Far enough apart for their errors to be nearly independent.
+FIELDS = [
+    shapely.box(WEST + east, NORTH - south - 300, WEST + east + 300, NORTH - south)
+    for east in (0, 600, 1200)
+    for south in (0, 600, 1200)
+]
 
 
 def in_farm(grid):
@@ -33,23 +39,39 @@ def test_a_zone_is_a_block(landscape, monkeypatch, all_sites):
     assert_allclose(found[["area_ha", "total"]], [36, 36 * mean[0]])
 
 
-def test_intervals_cover_true_means():
-    boxes = [
-        shapely.box(WEST + i, NORTH - j - 600, WEST + i + 600, NORTH - j)
-        for i in (0, 900)
-        for j in (0, 900)
+@pytest.fixture(scope="module")
+def surveys():
+    return [
+        make_landscape(120, shape=(50, 50), sampling="regular", random_state=seed)
+        for seed in range(8)
     ]
-    covered = []
-    for seed in range(15):
-        survey = make_landscape(120, shape=(50, 50), sampling="regular", random_state=seed)
-        model = sksoil.RegressionKriging(LinearRegression()).fit(survey.X, survey.y)
-        found = sksoil.regional_mean(model, survey.rasters, boxes)
-        truth = [
-            survey.truth[shapely.contains_xy(b, survey.grid["x"], survey.grid["y"])].mean()
-            for b in boxes
-        ]
-        covered += list((found["lower"] < truth) & (truth < found["upper"]))
-    assert 0.8 <= np.mean(covered) < 1
+
+
+def means_and_truth(model, surveys, *, give_samples=False):
+    """Fit the model to each survey, and put each field's true mean beside the estimate."""
+    tables = []
+    for survey in surveys:
+        model.fit(survey.X, survey.y)
+        samples = {"X": survey.X, "y": survey.y} if give_samples else {}
+        found = sksoil.regional_mean(model, survey.rasters, FIELDS, **samples)
+        cells = [shapely.contains_xy(field, survey.grid["x"], survey.grid["y"]) for field in FIELDS]
+        tables.append(found.assign(truth=[survey.truth[inside].mean() for inside in cells]))
+    return pd.concat(tables)
+
+
+def assert_honest_errors(found):
+    """The z-scores deviate by 1. A doubled error makes that 0.5, and a halved one 2."""
+    z_scores = (found["mean"] - found["truth"]) / found["std_error"]
+    # A mean of absolute values, as one survey with a poor variogram would rule a mean of squares.
+    deviation = np.mean(np.abs(z_scores.to_numpy())) * np.sqrt(np.pi / 2)
+    assert 0.72 < deviation < 1.55
+
+
+def test_intervals_cover_true_means(surveys):
+    found = means_and_truth(sksoil.RegressionKriging(LinearRegression()), surveys)
+    assert_honest_errors(found)
+    assert_allclose(found["upper"], found["mean"] + 1.645 * found["std_error"], rtol=1e-4)
+    assert_allclose(found["lower"], found["mean"] - 1.645 * found["std_error"], rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -68,25 +90,19 @@ def test_intervals_cover_true_means():
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_any_model(model, landscape):
-    found = sksoil.regional_mean(model.fit(landscape.X, landscape.y), landscape.rasters, FARM).iloc[
-        0
-    ]
-    inside = in_farm(landscape.grid)
-    assert found["mean"] == pytest.approx(model.predict(landscape.grid[inside]).mean())
-    assert abs(found["mean"] - landscape.truth[inside].mean()) < 3 * found["std_error"] < 3
+def test_any_model(model, landscape, surveys):
+    model.fit(landscape.X, landscape.y)
+    found = sksoil.regional_mean(model, landscape.rasters, FARM)
+    cells = landscape.grid[in_farm(landscape.grid)]
+    assert found["mean"].item() == pytest.approx(model.predict(cells).mean())
+    assert_honest_errors(means_and_truth(model, surveys))
 
 
-def test_a_foreign_model_needs_the_samples(landscape):
+def test_a_foreign_model_needs_the_samples(landscape, surveys):
     model = LinearRegression().fit(landscape.X, landscape.y)
     with pytest.raises(ValueError, match="X= and y="):
         sksoil.regional_mean(model, landscape.rasters, FARM)
-    found = sksoil.regional_mean(model, landscape.rasters, FARM, X=landscape.X, y=landscape.y)
-    assert (
-        abs(found["mean"].item() - landscape.truth[in_farm(landscape.grid)].mean())
-        < 2 * found["std_error"].item()
-        < 2
-    )
+    assert_honest_errors(means_and_truth(model, surveys, give_samples=True))
 
 
 def test_names_overlaps_another_crs_and_empty_zones(landscape, monkeypatch):
