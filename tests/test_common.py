@@ -150,7 +150,6 @@ def for_arrays(estimator):
 @parametrize_with_checks(
     [for_arrays(estimator) for estimator in ESTIMATORS],
     expected_failed_checks=lambda e: EXPECTED_FAILURES.get(type(e).__name__, {}),
-    xfail_strict=False,
 )
 @pytest.mark.filterwarnings("default")
 def test_scikit_learn_checks(estimator, check):

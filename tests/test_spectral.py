@@ -120,11 +120,8 @@ def test_band_files_at_two_resolutions_with_their_own_offsets(numbers, write_ras
 @pytest.mark.parametrize("form", ["dataset", "lazy", "corners"])
 def test_time_stacks(scenes, numbers, form):
     arrays = [rioxarray.open_rasterio(path).load() for path in sorted(scenes.iterdir())]
-    stack = (
-        xarray.concat(arrays, pd.Index(DATES, name="time"))
-        .assign_coords(band=BANDS)
-        .drop_attrs(deep=False)
-    )
+    stack = xarray.concat(arrays, pd.Index(DATES, name="time")).assign_coords(band=BANDS)
+    stack.attrs = {}
     if form == "corners":
         stack = stack.drop_vars("spatial_ref").assign_coords(
             x=stack.x - 5, y=stack.y + 5, epsg=32631

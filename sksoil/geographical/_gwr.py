@@ -176,7 +176,7 @@ class GeographicallyWeightedRegressor(VaryingCoefficients):
         points, design, values = self._read_fit(X, y)
         self._check_size(*design.shape)
         self.global_covariance_ = np.linalg.inv(design.T @ design)
-        self.global_coefficients_ = np.linalg.lstsq(design, values)[0]
+        self.global_coefficients_ = np.linalg.lstsq(design, values, rcond=None)[0]
         residuals = values - design @ self.global_coefficients_
         self.systems_ = _LocalSystems(points, design, residuals, self.kernel, self.adaptive)
         # With a given bandwidth every row counts in full, as in mgwr.

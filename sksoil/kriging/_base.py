@@ -238,7 +238,7 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         """Return the GLS slope of y on a trend, and the variogram around it."""
         samples = self._read_fit(X, y, error_variance, sample_weight)
         drift, trend = samples.drift, trend[samples.rows]
-        own = trend - drift @ np.linalg.lstsq(drift, trend)[0]
+        own = trend - drift @ np.linalg.lstsq(drift, trend, rcond=None)[0]
         if np.abs(own).max() <= 1e-9 * np.abs(trend).max() or len(trend) < drift.shape[1] + 4:
             return 0.0, None
         sites = self._sites(replace(samples, drift=np.column_stack([drift, own])))

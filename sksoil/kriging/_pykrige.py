@@ -107,7 +107,7 @@ class PyKrigeRegressor(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimato
             if self.variogram_.nugget < least:
                 self._refit_gaussian(sites, replace(self.variogram_, nugget=least))
         drift = self.design_.matrix(frame)
-        self.residuals_ = values - drift @ np.linalg.lstsq(drift, values)[0]
+        self.residuals_ = values - drift @ np.linalg.lstsq(drift, values, rcond=None)[0]
         return self
 
     def _columns(self, frame: pd.DataFrame, locations: np.ndarray) -> np.ndarray:

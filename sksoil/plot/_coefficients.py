@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.special import ndtri
@@ -75,10 +76,9 @@ def coefficients(
     for ax, (term, effect) in zip(axes.flat, effects.items(), strict=False):
         drawn = ax.pcolormesh(x, y, effect, cmap="RdBu_r", vmin=-limit, vmax=limit, rasterized=True)
         z = np.abs(effect) / (surfaces[f"standard_error_{term}"].to_numpy() * scales[term] + 1e-300)
-        hatched = ax.contourf(
-            x, y, z, [-1, ndtri((1 + coverage) / 2)], colors="none", hatches=["///"]
-        )
-        hatched.set(hatchcolor="0.35", hatch_linewidth=0.5)
+        insignificant = [-1, ndtri((1 + coverage) / 2)]
+        with rc_context({"hatch.color": "0.35", "hatch.linewidth": 0.5}):
+            ax.contourf(x, y, z, insignificant, colors="none", hatches=["///"])
         ax.set(title=literal(term), facecolor="0.85")
         as_map(ax, grid.geographic)
     for ax in axes.flat[len(terms) :]:
