@@ -153,9 +153,8 @@ class CorrelationSelector(KeepsClassesMixin, CovariateTransformer):
     def _near_constant(self, values: np.ndarray) -> bool:
         if not len(values) or np.ptp(values) <= 1e-12 * np.abs(values).max():
             return True
-        return np.unique(values, return_counts=True)[1].max() > self.max_constant_share * len(
-            values
-        )
+        commonest = int(np.unique(values, return_counts=True)[1].max())
+        return commonest > self.max_constant_share * len(values)
 
     def _relevance(self, values: np.ndarray, target: np.ndarray, is_class: bool) -> float:
         if not is_class:
