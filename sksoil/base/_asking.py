@@ -1,6 +1,8 @@
 """Put the contract's two questions to any fitted model, ours or not."""
 
 import inspect
+import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -144,7 +146,8 @@ def describe(model: Any) -> Description:
     """Ask any fitted model for its description.
 
     Of scikit-learn's Pipelines, searches, ensembles and encoders, it is gathered from their
-    documented attributes. Any other model from another library has an empty one.
+    attributes, as are the classes of histogram boosting and LightGBM.
+    Any other model from another library has an empty one.
 
     Parameters
     ----------
@@ -169,13 +172,35 @@ def _described(model: Any) -> Description:
         return describe(winner)
     if isinstance(model, TransformedTargetRegressor):
         return describe(model.regressor_).without_answers().stating(samples=None)
+    if classes := _foreign_classes(model):
+        return Description(classes=classes)
+    return _with_inputs_of(_members(model), Description())
+
+
+def _foreign_classes(model: Any) -> Mapping:
+    """Return the classes of each column that an encoder or a booster has learned."""
     names = getattr(model, "feature_names_in_", ())
     if isinstance(model, OneHotEncoder | OrdinalEncoder | TargetEncoder):
-        return Description(classes=dict(zip(names, model.categories_, strict=False)))
-    if parameters_of(model).get("categorical_features") is not None:
-        marks = model.is_categorical_ if model.is_categorical_ is not None else ()
-        return Description(classes={n: () for n, mark in zip(names, marks, strict=False) if mark})
-    return _with_inputs_of(_members(model), Description())
+        return dict(zip(names, model.categories_, strict=False))
+    if _is_from(model, "lightgbm", "LGBMModel") and len(names):
+        positions = model.booster_.params.get("categorical_column", [])
+        categories = model.booster_.pandas_categorical or []
+        matched = len(positions) == len(categories)  # not so with ordered categories
+        return dict(zip(names[positions], categories, strict=True)) if matched else {}
+    if parameters_of(model).get("categorical_features") is None:
+        return {}
+    marks = getattr(model, "is_categorical_", None)
+    if marks is None:
+        return {}
+    # Histogram boosting publishes only which columns hold classes, and takes an unknown class for
+    # a missing one. Without its encoder, a model of codes would get labels and give a flat map.
+    learned = describe(getattr(model, "_preprocessor", None)).classes
+    return {name: learned.get(name, ()) for name, mark in zip(names, marks, strict=False) if mark}
+
+
+def _is_from(model: Any, module: str, name: str) -> bool:
+    """Say whether a model is of a class of an optional library, without importing that."""
+    return isinstance(model, getattr(sys.modules.get(module), name, ()))
 
 
 def _with_inputs_of(earlier: list[Any], description: Description) -> Description:

@@ -18,10 +18,10 @@ from sksoil._core.parallel import in_threads, progress
 from sksoil._core.tables import take_rows
 from sksoil._trees.packing import is_forest, out_of_bag
 from sksoil.base._asking import describe, fast_predict
-from sksoil.base._fitting import fit_copy, has_search, tuned
+from sksoil.base._fitting import fit_copy, tuned
 from sksoil.base._mixins import ContractMixin, KeepsClassesMixin
 from sksoil.base._samples import Samples
-from sksoil.base._steps import is_search, steps
+from sksoil.base._steps import has_search, is_search, overrides_answers, steps
 
 _N_FOLDS = 10
 _MIN_TREES = 20
@@ -122,7 +122,8 @@ def held_out_predictions(
     if own_way := describe(fitted).held_out:
         return own_way(bundles)
 
-    model = fitted.best_estimator_ if is_search(fitted) else fitted
+    repeats_winner = is_search(fitted) and not overrides_answers(fitted)
+    model = fitted.best_estimator_ if repeats_winner else fitted
     everything = np.arange(len(samples))
     predictions, pending = np.empty(samples.y.shape), everything
     if is_forest(model) and model.bootstrap and samples.y.ndim == 1:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.model_selection import check_cv
 
 from sksoil._core.coordinates import Coords
+from sksoil._core.folds import Split
 from sksoil._core.layout import Layout
 from sksoil._core.tables import (
     Label,
@@ -127,6 +129,18 @@ class Samples:
             params={name: follow(values) for name, values in self.params.items()},
             targets=self.targets,
         )
+
+    def renumbered(self, splits: Any) -> list[Split]:
+        """Turn fixed splits of the table that was read into splits of these samples."""
+        positions = pd.Index(self.positions)
+        all_read = np.arange(self.n_read)
+
+        def among_samples(rows: Any) -> np.ndarray:
+            found = positions.get_indexer_for(all_read[rows])
+            return found[found >= 0]
+
+        pairs = check_cv(splits).split()
+        return [(among_samples(train), among_samples(test)) for train, test in pairs]
 
     def bundles(self, *, cells: bool = False) -> np.ndarray:
         """Give one id to rows that no split may part: those of one location or group.

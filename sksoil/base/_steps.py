@@ -56,6 +56,13 @@ def is_search(model: Any) -> bool:
     return {"estimator", "refit", "cv", "scoring"} <= parameters_of(model).keys()
 
 
+def has_search(model: Any) -> bool:
+    """Say whether there is a search anywhere among a model's parameters."""
+    if not isinstance(model, BaseEstimator) or isinstance(model, FrozenEstimator):
+        return False
+    return any(map(is_search, [model, *model.get_params().values()]))
+
+
 def chosen(model: Any) -> Any:
     """Return the estimator inside a frozen model or a search, or None for any other model."""
     if isinstance(model, FrozenEstimator):

@@ -216,7 +216,9 @@ class RegressionKriging(
             self.trend_ = fit_copy(DummyRegressor(), inputs)
             return self.trend_.predict(inputs.X)
         if is_search(trend):  # its folds must keep replicates together too
-            trend.set_params(cv=make_folds(trend.cv, samples, cells=True))
+            folds = make_folds(trend.cv, samples, cells=True)
+            rows = samples.positions
+            trend.set_params(cv=[(rows[train], rows[test]) for train, test in folds])
         if gains_from_threads(trend, len(samples)):  # its trees do not depend on them
             threaded = trend.set_params(n_jobs=thread_count(self.n_jobs))
             self.trend_ = fit_copy(threaded, inputs).set_params(n_jobs=None)

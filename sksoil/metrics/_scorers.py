@@ -53,7 +53,7 @@ class _Scorer:
         return request
 
     def _accept_sample_weight(self) -> bool:
-        """Answer a search, which asks each scorer of a dict this way."""
+        """Answer a weighted search without routing, which fails on a dict of scorers otherwise."""
         return True
 
 

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import PredefinedSplit, check_cv
+from sklearn.model_selection import PredefinedSplit
 
 from sksoil._core.folds import Split, deal, splits_of
 from sksoil._core.geometry import row_ids
@@ -60,11 +60,17 @@ def make_folds(
         raise ValueError(
             "Give either a splitter as cv or a domain, from which kNNDM folds are made."
         )
-    return [
+    splits = [
         (train[~np.isin(bundles[train], bundles[test])], test)
         for train, test in _own_splits(cv, samples)
         if len(test)
     ]
+    if not all(len(train) for train, _ in splits):
+        raise ValueError(
+            "A split of cv has no training row of a weight above 0 outside the locations and "
+            "groups of its test rows. Use folds that keep those together, such as SpatialKFold."
+        )
+    return splits
 
 
 def matched_to(domain: Table, samples: Samples, n_splits: int, random_state: Any) -> KNNDM:
@@ -78,11 +84,7 @@ def matched_to(domain: Table, samples: Samples, n_splits: int, random_state: Any
 
 def _own_splits(cv: Any, samples: Samples) -> list[Split]:
     if isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"):
-        # These count the rows of weight 0 too, which the samples no longer have.
-        renumbered = np.full(samples.n_read, -1)
-        renumbered[samples.positions] = np.arange(len(samples))
-        sides = ((renumbered[train], renumbered[test]) for train, test in check_cv(cv).split())
-        return [(train[train >= 0], test[test >= 0]) for train, test in sides]
+        return samples.renumbered(cv)  # these count the rows of weight 0 too
     table = samples.frame if isinstance(cv, SplitterMixin) else samples.X
     rows = np.arange(len(samples))
     return [(rows[train], rows[test]) for train, test in cv.split(table, samples.y, samples.groups)]

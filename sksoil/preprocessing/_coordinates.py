@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.tables import Label, Table, as_frame, has_names, read_table, same_kind
@@ -77,12 +78,12 @@ class OnCovariates(CovariateTransformer):
         self.transformer = transformer
         self.coords = coords
 
-    def fit(self, X: Table, y: Any = None) -> Self:
-        """Fit the transformer to the covariates."""
-        self.fit_transform(X, y)
+    def fit(self, X: Table, y: Any = None, **params: Any) -> Self:
+        """Fit the transformer to the covariates. `params`, such as `groups`, go to it."""
+        self.fit_transform(X, y, **params)
         return self
 
-    def fit_transform(self, X: Table, y: Any = None) -> Table:
+    def fit_transform(self, X: Table, y: Any = None, **params: Any) -> Table:
         """Fit and transform in one step, which matters to transformers that cross-fit."""
         frame, covariates = self._read_fit(X)
         self.transformer_ = clone(self.transformer)
@@ -90,7 +91,7 @@ class OnCovariates(CovariateTransformer):
         self.covariates_out_: list[str] = []
         values = covariates
         if covariates.shape[1]:
-            values = _dense(self.transformer_.fit_transform(_as_given(covariates), y))
+            values = _dense(self.transformer_.fit_transform(_as_given(covariates), y, **params))
             self.covariates_out_ = self._output_names(covariates, values)
         named_in = has_names(frame)
         # Columns that keep their name keep their place; otherwise the coordinates come first.
@@ -119,6 +120,13 @@ class OnCovariates(CovariateTransformer):
     def takes_classes(self) -> bool:
         """Say whether the transformer encodes text and category columns."""
         return takes_classes(self.transformer)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that `fit` hands on what the transformer requests."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        mapping.add(caller="fit_transform", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__)
+        return router.add(transformer=self.transformer, method_mapping=mapping)
 
     def _output_names(self, covariates: pd.DataFrame, values: pd.DataFrame) -> list[str]:
         names_in = [name if isinstance(name, str) else f"x{name}" for name in covariates.columns]
