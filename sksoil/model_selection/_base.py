@@ -79,12 +79,23 @@ def k_means(points: np.ndarray, n_clusters: int, random_state: Any, n_init: int)
         return row_ids(model.fit_predict(points))
 
 
+def _are_positions(coords: Coords) -> bool:
+    return not isinstance(coords, str) and any(isinstance(column, Integral) for column in coords)
+
+
 def _names_coordinates(frame: pd.DataFrame, coords: Coords) -> bool:
-    if not has_names(frame):
-        return False
+    """Say whether `coords` finds its columns by name. A position may hold any column."""
     if isinstance(coords, str):
         return bool(coordinate_columns(frame, coords))
-    return all(isinstance(column, Integral) or column in frame for column in coords)
+    return not _are_positions(coords) and all(column in frame for column in coords)
+
+
+def _coords_in(places: pd.DataFrame, coords: Coords) -> Coords:
+    """Return the `coords` of a splitter's `locations`."""
+    for option in (coords, "auto"):
+        if _names_coordinates(places, option):
+            return option
+    return (0, 1) if places.shape[1] == 2 else coords
 
 
 class GroupedSplitter(CoordinatesMixin, BaseCrossValidator):
@@ -107,19 +118,35 @@ class SpatialSplitter(SplitterMixin, GroupedSplitter):
 
     def _survey(self, X: Table, groups: Any) -> Survey:
         frame = as_frame(X)
-        if not _names_coordinates(frame, self.coords):
-            places = None if self.locations is None else as_frame(self.locations)
-            if places is not None and len(places) == len(frame):
-                own = _names_coordinates(places, self.coords) or not has_names(places)
-                return Survey.of(places, groups, self.coords if own else "auto", self.crs)
-            if not has_names(frame) and not all(isinstance(c, Integral) for c in self.coords):
-                raise ValueError(
-                    f"X has no column names, so {type(self).__name__} cannot find its coordinates. "
-                    "Give their positions, as in coords=(0, 1). RFECV, LassoCV and their kin hand "
-                    "on bare arrays: put those inside OnCovariates, or give the splitter the "
-                    f"coordinates of these {len(frame):,} rows as locations=."
-                )
+        if _names_coordinates(frame, self.coords):
+            return Survey.of(frame, groups, self.coords, self.crs)
+        if self.locations is not None:
+            return self._survey_of_locations(frame, groups)
+        if not has_names(frame) and not _are_positions(self.coords):
+            raise ValueError(
+                f"X has no column names, so {type(self).__name__} cannot find its coordinates. "
+                "Give their positions, as in coords=(0, 1). RFECV, LassoCV and their kin hand "
+                "on bare arrays: put those inside OnCovariates, or give the splitter the "
+                f"coordinates of these {len(frame):,} rows as locations=."
+            )
         return Survey.of(frame, groups, self.coords, self.crs)
+
+    def _survey_of_locations(self, frame: pd.DataFrame, groups: Any) -> Survey:
+        places = as_frame(self.locations)
+        coords = _coords_in(places, self.coords)
+        if len(places) == len(frame):
+            return Survey.of(places, groups, coords, self.crs)
+        if _are_positions(self.coords):
+            # Some of the rows will do if the columns at those positions are their coordinates.
+            known = find_coordinates(places, coords, self.crs).east_north(places)
+            found = find_coordinates(frame, self.coords, self.crs).east_north(frame)
+            if np.isin(found, known).all():
+                return Survey.of(frame, groups, self.coords, self.crs)
+        raise ValueError(
+            f"{type(self).__name__} has the locations of {len(places):,} rows, but X has "
+            f"{len(frame):,} and no coordinates. Put the step that splits inside OnCovariates, "
+            "which gives it the locations of each fold."
+        )
 
     @abstractmethod
     def _splits(self, survey: Survey) -> Iterator[Split]: ...
