@@ -14,6 +14,7 @@ from . import (
     raster,
     reporting,
     survey,
+    testing,
     uncertainty,
     workflow,
 )
@@ -168,6 +169,7 @@ __all__ = [
     "simulate_raster",
     "survey",
     "terrain",
+    "testing",
     "texture_class",
     "uncertainty",
     "validation_folds",

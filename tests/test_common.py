@@ -2,7 +2,7 @@
 
 import importlib.util
 import inspect
-import pickle
+from types import SimpleNamespace
 
 import geopandas
 import joblib
@@ -25,6 +25,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import sksoil
 from sksoil.base import forecast, is_spatial
 from sksoil.datasets import make_landscape
+from sksoil.testing import CHECKS
 from tests.random_tabpfn import CHECKPOINT
 
 SURVEY = make_landscape(70, shape=(30, 30), n_covariates=2, random_state=1)
@@ -62,20 +63,26 @@ ARGUMENTS = {
     ],
 }
 NEEDS = {"CNNRegressor": "torch", "TabPFNRegressor": "tabpfn"}
+EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
 WEIGHTS_ARE_NOT_REPEATS = {
-    "check_sample_weight_equivalence_on_dense_data": "A weight divides the nugget, whereas "
+    EQUIVALENCE: "A weight divides the nugget, whereas "
     "repeated rows are replicates, which tell the variogram that there is no noise."
 }
 EXPECTED_FAILURES = {
     "OrdinaryKriging": WEIGHTS_ARE_NOT_REPEATS,
     "UniversalKriging": WEIGHTS_ARE_NOT_REPEATS,
+    "RegressionKriging": WEIGHTS_ARE_NOT_REPEATS,
+    "BootstrapRegressor": WEIGHTS_ARE_NOT_REPEATS,
+    "DistilledRegressor": {EQUIVALENCE: "Repeated rows change the random blends of samples."},
+    "TransformedRegressor": {
+        EQUIVALENCE: "Repeats change a forest's draws, and leave kriging too few locations."
+    },
     "DSMARTClassifier": {
         "check_classifiers_classes": "classes_ holds the composition's classes too, not only y's.",
         "check_dtype_object": "The check spoils the id column, and expects an error about numbers.",
     },
-    "SoilRegressor": {
-        "check_estimators_pickle": "Covariates may be missing, but it blanks coordinates too."
-    },
+    "SoilRegressor": WEIGHTS_ARE_NOT_REPEATS
+    | {"check_estimators_pickle": "Covariates may be missing, but it blanks coordinates too."},
     "SpectralIndices": dict.fromkeys(
         ["check_fit_idempotent", "check_fit_check_is_fitted", "check_n_features_in"],
         "Their values are around 100, which is refused as a reflectance.",
@@ -88,6 +95,12 @@ EXPECTED_FAILURES = {
         "check_estimators_nan_inf": "A place with a missing covariate is just not applicable."
     },
 }
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, sksoil.ConformalRegressor) and is_spatial(estimator):
+        return {EQUIVALENCE: "The check's folds train only on replicates of their test rows."}
+    return EXPECTED_FAILURES.get(type(estimator).__name__, {})
 
 
 def discover():
@@ -115,6 +128,7 @@ def each(estimators):
 ESTIMATORS = list(discover())
 REGRESSORS = [e for e in ESTIMATORS if is_regressor(e)]
 SPATIAL = [e for e in REGRESSORS if is_spatial(e)]
+PREDICTORS = [e for e in ESTIMATORS if hasattr(e, "predict")] + [sksoil.TextureRegressor(Ridge())]
 TRANSFORMERS = [e for e in ESTIMATORS if hasattr(e, "transform")]
 
 X, Y, GRID = SURVEY.X, SURVEY.y, SURVEY.grid.iloc[::7]
@@ -149,7 +163,7 @@ def for_arrays(estimator):
 
 @parametrize_with_checks(
     [for_arrays(estimator) for estimator in ESTIMATORS],
-    expected_failed_checks=lambda e: EXPECTED_FAILURES.get(type(e).__name__, {}),
+    expected_failed_checks=expected_failures,
 )
 @pytest.mark.filterwarnings("default")
 def test_scikit_learn_checks(estimator, check):
@@ -175,21 +189,24 @@ def test_unit_and_origin_do_not_matter(estimator, unit, shift):
     assert_allclose(found, fitted_answers(estimator), rtol=tolerance(estimator))
 
 
-@each(REGRESSORS)
-def test_rows_are_independent_and_the_model_stays_unchanged(estimator):
+@each(PREDICTORS)
+@pytest.mark.parametrize("check", CHECKS)
+def test_contract(estimator, check):
+    survey = SURVEY
+    if isinstance(estimator, sksoil.ConformalClassifier):  # its model needs small numbers
+        survey = SimpleNamespace(X=X.iloc[:, 2:], y=Y, grid=GRID.iloc[:, 2:])
+    if isinstance(estimator, sksoil.DSMARTClassifier):  # it needs a column of map units
+        estimator = with_params(estimator, unit="unit")
+        survey = SimpleNamespace(X=X.assign(unit=-7), y=Y, grid=GRID.assign(unit=-7))
+    check(estimator, survey, rtol=rounding(estimator))
+
+
+@each([e for e in REGRESSORS if not isinstance(e, sksoil.TabPFNRegressor)])  # it keeps caches
+def test_predicting_leaves_the_model_unchanged(estimator):
     model = clone(estimator).fit(X, Y)
     before = joblib.hash(model)
-    whole = answers(model, GRID)
-
-    @settings(max_examples=5)
-    @given(st.lists(st.integers(0, len(GRID) - 1), min_size=1, max_size=30))
-    def check(rows):
-        assert_allclose(answers(model, GRID.iloc[rows]), whole[rows], rtol=rounding(estimator))
-
-    check()
-    if not isinstance(estimator, sksoil.TabPFNRegressor):  # its library keeps caches
-        assert joblib.hash(model) == before
-    assert_allclose(answers(pickle.loads(pickle.dumps(model)), GRID), whole, rtol=1e-12)
+    answers(model, GRID)
+    assert joblib.hash(model) == before
 
 
 @each(REGRESSORS)
@@ -255,8 +272,6 @@ def test_replicates_are_harmless(estimator, difference):
 def test_uncertainty_interface(estimator):
     model = clone(estimator).fit(X, Y)
     quantiles = model.predict_quantiles(GRID, [0.05, 0.3, 0.7, 0.95])
-    assert quantiles.shape == (len(GRID), 4)
-    assert (np.diff(quantiles) >= 0).all()
     assert (quantiles[:, 0] < quantiles[:, 3]).all()
     assert_allclose(model.predict_interval(GRID), quantiles[:, [0, 3]])
     assert_array_equal(model.feature_names_in_, X.columns)
