@@ -1,5 +1,7 @@
 """Subclasses, models of other libraries and several targets, in maps, scores and wrappers."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -219,6 +221,15 @@ def test_the_order_of_fractions_does_not_matter(texture, order):
     bands = mapped(conformal.fit(X, texture[order]), coverage=0.9)
     for i, name in enumerate(texture):
         assert_allclose(bands[f"upper_{name}"], limits[:, i, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [0.01, 10])
+def test_a_texture_is_not_scored_against_another_unit(texture, factor):
+    model = sksoil.TextureRegressor(LINE)
+    conformal = sksoil.ConformalRegressor(model)
+    for use in (partial(sksoil.evaluate, model), partial(sksoil.importance, model), conformal.fit):
+        with pytest.raises(ValueError, match="in percent"):
+            use(X, texture * factor)
 
 
 def test_several_targets_are_treated_as_each_alone(texture):

@@ -72,6 +72,7 @@ INNER = {
     "search": search(Spy()),
     "scored search": search(Spy(), scoring="neg_mean_absolute_error"),
     "search of a pipeline": search(make_pipeline(sksoil.DropCoordinates(), Spy())),
+    "scored search of a pipeline": search(make_pipeline(Spy()), scoring="r2"),
     "pipeline with a search": make_pipeline(sksoil.DropCoordinates(), search(Spy())),
     "target transformer": TransformedTargetRegressor(Spy()),
     "wrapper": sksoil.BootstrapRegressor(Spy(), 2),

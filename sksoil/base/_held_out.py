@@ -77,7 +77,24 @@ def _answer(model: Any, samples: Samples, split: Split, ask: Callable) -> Any:
     if len(distinct) < len(train) and has_search(model):
         # In a bootstrap's resample, the copies of a row would meet across the search's folds.
         model = tuned(fit_copy(model, known.take(distinct)))
-    return ask(fit_copy(model, known.take(train)), samples, split)
+    training = known.take(train)
+    fitted = fit_copy(model, training)
+    if np.ndim(samples.y) == 2:
+        _refuse_rescaled_targets(fitted, training)
+    return ask(fitted, samples, split)
+
+
+def _refuse_rescaled_targets(fitted: Any, samples: Samples) -> None:
+    """Refuse to hold answers against a y in another unit, as a texture's percent against g/kg."""
+    own = describe(fitted).samples
+    if own is None:
+        return
+    read, given = np.abs(own.y).mean(), np.abs(samples.y).mean()
+    if max(read, given) > 2 * min(read, given):
+        raise ValueError(
+            f"{type(fitted).__name__} predicts in another unit than that of y: its targets average "
+            f"{read:.3g}, and y {given:.3g}. Give y in the model's unit, for a texture in percent."
+        )
 
 
 def _with_all_classes(model: Any, samples: Samples) -> Samples:
