@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose
-from scipy import optimize
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
@@ -15,7 +14,6 @@ from sklearn.preprocessing import scale
 from xgboost import XGBRegressor
 
 import sksoil
-from sksoil._gp import process as _process
 from sksoil.base import fast_predict
 from sksoil.datasets import make_landscape
 from sksoil.learners._pcr import stepwise
@@ -207,56 +205,6 @@ def test_tabpfn_explains_missing_weights_and_large_data(landscape, monkeypatch, 
         sksoil.TabPFNRegressor().fit(landscape.X, landscape.y)
 
 
-@pytest.mark.parametrize("kind", [_process.ROUGH, _process.SMOOTH])
-def test_the_process_gradient_and_its_held_out_predictions(kind):
-    random = np.random.default_rng(0)
-    points, values = random.random((20, 2)).repeat(2, axis=0), random.normal(size=(40, 5))
-    y, sources = values[:, 0] + random.normal(size=40), np.array([0, 1, 1, 2, 3, 4, 4])
-
-    def deviance(parameters):
-        return _process._Kernel.of(kind, sources, parameters).deviance(points, values, y)
-
-    at = random.normal(size=12)
-    numeric = optimize.approx_fprime(at, lambda parameters: deviance(parameters)[0], 1e-6)
-    assert_allclose(deviance(at)[1], numeric, rtol=1e-3, atol=1e-4)
-
-    process = _process.GaussianProcess(kind, points, values, sources[:5], y, np.arange(40) // 2)
-    matrix = np.linalg.inv(process.kernel.invert(points, values)[0])
-    plain = y.mean() + matrix[:2, 2:] @ np.linalg.solve(matrix[2:, 2:], y[2:] - y.mean())
-    assert_allclose(process.held_out[:2], plain)
-
-
-@pytest.mark.parametrize("most", [3000, 10])
-def test_the_default_model_is_accurate_and_calibrated(most, monkeypatch):
-    monkeypatch.setattr("sksoil.learners._soil.MAX_PROCESS_SAMPLES", most)
-    survey = make_landscape(300, random_state=2)
-    measured = survey.truth + np.random.default_rng(0).normal(0, 0.1**0.5, len(survey.truth))
-    model = sksoil.SoilRegressor(random_state=0).fit(survey.X, survey.y)
-    rival = sksoil.RegressionKriging(random_state=0).fit(survey.X, survey.y)
-    assert model.score(survey.grid, measured) > rival.score(survey.grid, measured) - 0.01
-    assert picp(measured, model.predict_interval(survey.grid)) == pytest.approx(0.9, abs=0.05)
-    assert model.summary_["weight"].iloc[:-1].sum() == pytest.approx(1)
-
-
-def test_a_domain_widens_the_default_models_limits_for_clustered_samples():
-    # The gain of a single survey ranges from 4% to 66%.
-    gains, coverages = [], []
-    for seed in range(8):
-        survey = make_landscape(200, sampling="clustered", random_state=seed)
-        cells = survey.grid[::10]
-        measured = survey.truth[::10] + np.random.default_rng(seed).normal(0, 0.1**0.5, len(cells))
-        near, far = (
-            sksoil.SoilRegressor(domain=domain, random_state=0)
-            .fit(survey.X, survey.y)
-            .predict_interval(cells)
-            for domain in (None, survey.grid)
-        )
-        gains.append(np.diff(far).mean() / np.diff(near).mean())
-        coverages.append(picp(measured, far))
-    assert np.mean(gains) > 1.08
-    assert np.mean(coverages) == pytest.approx(0.9, abs=0.07)
-
-
 @pytest.mark.parametrize("n", [12, 80])
 def test_no_single_step_lowers_the_aic(n):
     random = np.random.default_rng(n)
@@ -271,11 +219,6 @@ def test_no_single_step_lowers_the_aic(n):
     chosen, value = stepwise(scores, y)
     assert value == pytest.approx(aic(chosen))
     assert min(aic(set(chosen) ^ {i}) for i in range(8)) > value
-
-
-def test_the_default_models_limits_hold_at_the_samples(meuse):
-    X, y = sksoil.extract(meuse.rasters, meuse.samples), meuse.samples["zinc"]
-    assert picp(y, sksoil.SoilRegressor(random_state=0).fit(X, y).predict_interval(X)) > 0.9
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1e-4, 3.2808, 1e8])

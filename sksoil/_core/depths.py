@@ -1,11 +1,28 @@
-"""Depth intervals."""
+"""Depths and depth intervals."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from sksoil._core.tables import Label, as_numbers, find_column, refuse_missing
 
 STANDARD_DEPTHS = (0, 5, 15, 30, 60, 100, 200)
+
+
+def depth_column(frame: pd.DataFrame, depth: Any) -> Label:
+    """Return the label of the column that `depth=` gives by name or position."""
+    if np.asarray(depth).dtype.kind == "i" and depth < frame.shape[1]:
+        return frame.columns[depth]
+    return find_column(frame, depth, "For depth=, X")
+
+
+def read_depths(frame: pd.DataFrame, depth: Any) -> np.ndarray:
+    """Return each row's depth."""
+    depths = as_numbers(frame[depth_column(frame, depth)], "The depth")
+    refuse_missing(depths, "The depth")
+    return depths
 
 
 def read_intervals(depths: Any) -> np.ndarray:

@@ -38,6 +38,11 @@ class Levels:
             )
         return cls(declared[sampled], counts.to_numpy()[sampled] / max(counts.sum(), 1), declared)
 
+    @property
+    def commonest(self) -> int:
+        """The class that stands in for an unsampled one, as the closest to an average."""
+        return int(np.argmax(np.r_[self.shares, 0]))
+
     def codes(self, column: pd.Series, warn: bool = True) -> np.ndarray:
         """Return each row's class number: -1 if missing, and one past the last if unsampled."""
         categorical = column.astype("category").array
@@ -165,12 +170,16 @@ class Encoding:
             refuse_missing(values, f"A covariate ({listing(incomplete)})")
         return values
 
-    def coded(self, frame: pd.DataFrame) -> np.ndarray:
-        """Return one float per column, with the numbers of `categories` for classes."""
-        frame, out = self.categories(frame), np.empty((len(frame), len(self.levels)), order="F")
+    def coded(self, frame: pd.DataFrame, *, unsampled: float | None = None) -> np.ndarray:
+        """Return one float per column. An unsampled class gets that code, or the commonest's."""
+        out = np.empty((len(frame), len(self.levels)), order="F")
         for i, (name, levels) in enumerate(self.levels.items()):
-            column = frame[name] if levels is None else frame[name].cat.codes.replace(-1, np.nan)
-            out[:, i] = as_numbers(column, f"The column {name!r}, numeric at fit,")
+            if levels is None:
+                out[:, i] = as_numbers(frame[name], f"The column {name!r}, numeric at fit,")
+                continue
+            other = levels.commonest if unsampled is None else unsampled
+            numbers = np.r_[: len(levels.sampled), other, np.nan]
+            out[:, i] = numbers[levels.codes(frame[name])]
         refuse_infinite(out, "A covariate")
         return out
 
@@ -184,7 +193,6 @@ class Encoding:
         for name, levels in self.levels.items():
             if levels is not None:
                 codes = levels.codes(frame[name])
-                # No single class is an average; the commonest is the closest to one.
-                codes[codes == len(levels.sampled)] = np.argmax(np.r_[levels.shares, 0])
+                codes[codes == len(levels.sampled)] = levels.commonest
                 frame[name] = pd.Categorical.from_codes(codes, levels.sampled)
         return frame

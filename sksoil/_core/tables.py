@@ -134,6 +134,30 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def read_error_variance(error_variance: Any, n_rows: int) -> np.ndarray | None:
+    """Return one measurement-error variance per sample, or None."""
+    if error_variance is None:
+        return None
+    errors = np.asarray(error_variance, dtype=float)
+    if errors.shape not in ((), (n_rows,)) or not (np.isfinite(errors) & (errors >= 0)).all():
+        raise ValueError(
+            f"error_variance must be one number, or {n_rows:,} numbers, all finite and at least 0; "
+            f"got shape {errors.shape} with minimum {errors.min():g}."
+        )
+    return np.broadcast_to(errors, n_rows)
+
+
+def read_flags(name: str, flags: Any, n_rows: int) -> np.ndarray:
+    """Return True or False for each row. None is False for all."""
+    values = np.zeros(n_rows) if flags is None else np.asarray(flags)
+    if values.shape != (n_rows,) or not pd.Series(values).isin([0, 1]).all():
+        raise ValueError(
+            f"{name} must be True or False for each of {n_rows:,} rows; got shape {values.shape} "
+            f"with {listing(pd.unique(values.ravel()), 4)}."
+        )
+    return values.astype(bool)
+
+
 def as_numbers(column: pd.Series, what: str) -> np.ndarray:
     """Return a column as floats, with NaN where it is missing."""
     try:

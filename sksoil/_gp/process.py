@@ -1,168 +1,146 @@
-"""A Gaussian process over space and covariates.
-
-The covariance is the sum of an exponential term in space, a Matérn term with one length per
-covariate and one for location, a linear term, a constant, a term per location, and noise.
-"""
+"""A Gaussian process over space, depth and covariates, for a survey of any size."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
-from scipy.linalg import lapack
 
-from sksoil._core.geometry import compact_groups, first_rows, row_ids
-from sksoil._kernels import correlation
+from sksoil._gp.inverse import invert_lower, symmetric
+from sksoil._gp.patches import Patch
+from sksoil._gp.terms import Axes, Inputs, Observations, Terms
+from sksoil._kernels import process
+from sksoil._kernels.process import JOINT, LINEAR, NOISE, PROFILE, SPACE
 
-ROUGH, SMOOTH = correlation.EXPONENTIAL, correlation.MATERN_3_2
-_BLOCK_SITES = 600
-_MAX_STEPS = 25
-_LOCATION_SCALE = 4  # gives the survey's diagonal the span of a standardised covariate
-
-# Priors on the logarithms, for a target of variance 1 and distances in survey diagonals. They
-# keep a few hundred samples from overfitting a length per covariate.
-_VARIANCES = np.log([0.25, 0.4, 0.1, 0.05, 0.25])  # space, Matérn, linear, location, noise
-_VARIANCE_SPREAD = 1.5
-_RANGE, _RANGE_SPREAD = 0.08, 1.2
-_RELEVANCE, _COMMON_SPREAD, _OWN_SPREAD = 0.7, 1.0, 0.7
-
-
-def _correlations(kind: int, points: np.ndarray) -> np.ndarray:
-    out = np.empty((points.shape[1],) * 2)
-    correlation.fill_correlations(kind, correlation.NO_TABLE, points, points, False, out)
-    return out
+_NO_SHARES = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
-class _Kernel:
-    """The covariance for given parameters. `sources` numbers the covariate of each column."""
+class _Solution:
+    """What predicting from one patch needs, in single precision."""
 
-    kind: int
-    variances: np.ndarray
-    range: float
-    relevances: np.ndarray
-    sources: np.ndarray
-
-    @classmethod
-    def of(cls, kind: int, sources: np.ndarray, parameters: np.ndarray) -> "_Kernel":
-        """Read parameters that count prior deviations from the prior mean."""
-        own = parameters[7:]
-        relevances = np.exp(_COMMON_SPREAD * parameters[6] + _OWN_SPREAD * own)
-        return cls(
-            kind,
-            np.exp(_VARIANCES + _VARIANCE_SPREAD * parameters[:5]),
-            _RANGE * np.exp(_RANGE_SPREAD * parameters[5]),
-            relevances * _RELEVANCE / np.sqrt(len(own)),
-            sources,
-        )
-
-    def axes(self, points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Lay rows out for the spatial and for the Matérn term."""
-        joint = np.vstack([values.T, _LOCATION_SCALE * points.T])
-        stretch = np.sqrt(3) if self.kind == SMOOTH else 1
-        joint = np.multiply(joint, stretch * self.relevances[self.sources, None], order="C")
-        return np.divide(points.T, self.range, order="C"), joint
-
-    @property
-    def slope_variance(self) -> float:
-        return float(self.variances[2] / len(self.relevances))
-
-    def invert(self, points: np.ndarray, values: np.ndarray) -> tuple:
-        """Return the covariance's inverse and log determinant, and its two non-linear terms."""
-        spatial, joint = self.axes(points, values)
-        near, alike = _correlations(ROUGH, spatial), _correlations(self.kind, joint)
-        matrix = (self.slope_variance * values) @ values.T
-        matrix += self.variances[0] * near
-        matrix += self.variances[1] * alike
-        matrix += 1 + self.variances[3] * (near == 1)
-        matrix.flat[:: len(matrix) + 1] += self.variances[4]
-        factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
-        log_determinant = 2 * np.log(factor.diagonal()).sum()
-        inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
-        inverse = inverse + inverse.T
-        inverse.flat[:: len(matrix) + 1] /= 2
-        return inverse, log_determinant, near, alike
-
-    def deviance(self, points: np.ndarray, values: np.ndarray, y: np.ndarray) -> tuple:
-        """Return twice the negative log likelihood, and its gradient in the parameters."""
-        pull, log_determinant, near, alike = self.invert(points, values)
-        weights = pull @ y
-        pull -= np.outer(weights, weights)  # times a change of the covariance gives the deviance's
-        sizes = [
-            np.vdot(pull, near),
-            np.vdot(pull, alike),
-            np.vdot(pull @ values, values) / len(self.relevances),
-            pull[near == 1].sum(),
-            pull.trace(),
-        ]
-        spatial, joint = self.axes(points, values)
-        by_range = -self.variances[0] * correlation.stretch_slopes(ROUGH, spatial, near, pull).sum()
-        by_axis = self.variances[1] * correlation.stretch_slopes(self.kind, joint, alike, pull)
-        gradient = np.r_[
-            _VARIANCE_SPREAD * self.variances * sizes,
-            _RANGE_SPREAD * by_range,
-            _COMMON_SPREAD * by_axis.sum(),
-            _OWN_SPREAD * np.bincount(self.sources, by_axis, len(self.relevances)),
-        ]
-        return weights @ y + log_determinant, gradient
+    sites: Axes
+    weights: np.ndarray
+    shares: np.ndarray
+    intercept: float
+    slopes: np.ndarray
 
 
 class GaussianProcess:
-    """The posterior mean at the most probable parameters. Identical rows count as one sample.
+    """The posterior for given settings, solved patch by patch.
 
     Attributes
     ----------
-    held_out : each row's prediction from the rows of the other `groups`
+    held_out : each site's prediction from the sites of the other groups, a row per grouping
+        in `hold_outs`
+    held_out_variance : its exact error variance, noise included
+    held_out_spread : with `spread`, what `predict` would give as the deviation there
     """
 
     def __init__(
         self,
-        kind: int,
-        points: np.ndarray,
-        values: np.ndarray,
-        sources: np.ndarray,
-        y: np.ndarray,
-        groups: np.ndarray,
+        terms: Terms,
+        sites: Observations,
+        patches: list[Patch],
+        hold_outs: list[np.ndarray],
+        *,
+        spread: bool = False,
     ) -> None:
-        sites = row_ids(np.column_stack([points, values, groups]))
-        first = first_rows(sites)
-        points, values, y = points[first], values[first], np.bincount(sites, y) / np.bincount(sites)
-        self.centre, self.scale = y.mean(), y.std()
-        y = (y - self.centre) / (self.scale or 1)
-        sources = np.r_[sources, [sources.max(initial=-1) + 1] * points.shape[1]].astype(np.intp)
-        blocks = compact_groups(points, _BLOCK_SITES)
+        self.terms = terms
+        self.patches = patches
+        self.caps = terms.caps(sites.inputs).astype(np.float32)
+        self.held_out = np.empty((len(hold_outs), len(sites.y)))
+        self.held_out_variance = np.empty((len(hold_outs), len(sites.y)))
+        self.held_out_spread = np.empty((len(hold_outs), len(sites.y)))
+        self.solutions = [
+            self._solve(sites[patch.rows], patch, np.array(hold_outs)[:, patch.rows], spread)
+            for patch in patches
+        ]
 
-        def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            kernel = _Kernel.of(kind, sources, parameters)
-            found = [kernel.deviance(points[rows], values[rows], y[rows]) for rows in blocks]
-            deviance, gradient = map(sum, zip(*found, strict=True))
-            return deviance + parameters @ parameters, gradient + 2 * parameters
-
-        start = np.zeros(8 + sources[-1])
-        best = optimize.minimize(
-            objective,
-            start,
-            jac=True,
-            bounds=[(-5, 5)] * len(start),
-            options={"maxiter": _MAX_STEPS, "ftol": 1e-5},
-        )
-        self.kernel = _Kernel.of(kind, sources, best.x)
-        inverse = self.kernel.invert(points, values)[0]
-        self.weights, self.axes = inverse @ y, self.kernel.axes(points, values)
-        self.slopes = self.kernel.slope_variance * self.weights @ values
-        errors, groups = self.weights / inverse.diagonal(), groups[first]
-        for group in np.flatnonzero(np.bincount(groups) > 1):
-            rows = np.flatnonzero(groups == group)
-            errors[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], self.weights[rows])
-        self.held_out = self.centre + self.scale * (y - errors)[sites]
-
-    def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        total = self.weights.sum() + (values * self.slopes).sum(axis=1)
-        for term, targets in enumerate(self.kernel.axes(points, values)):
-            total += self.kernel.variances[term] * correlation.weighted_correlations(
-                self.kernel.kind if term else ROUGH,
-                correlation.NO_TABLE,
-                targets,
-                self.axes[term],
-                self.weights,
+    def _solve(
+        self, sites: Observations, patch: Patch, hold_outs: np.ndarray, spread: bool
+    ) -> _Solution:
+        variances, linear = self.terms.variances, sites.inputs.linear
+        matrix, parts = self.terms.matrix(sites.inputs, linear @ linear.T)
+        matrix.flat[:: len(matrix) + 1] += sites.noise_variances(self.terms)
+        invert_lower(matrix)
+        inverse = symmetric(matrix)
+        weights = inverse @ sites.y
+        own = slice(patch.n_own)
+        for way, groups in enumerate(hold_outs):
+            errors, error_variances = _held_out_errors(inverse, weights, groups)
+            self.held_out[way, patch.rows[own]] = (sites.y - errors)[own]
+            self.held_out_variance[way, patch.rows[own]] = error_variances[own]
+        shares = _NO_SHARES
+        if spread:
+            shares, information = process.site_information(
+                parts, variances, self._ceiling, np.ascontiguousarray(hold_outs)
             )
-        return self.centre + self.scale * total
+            self.held_out_spread[:, patch.rows[own]] = self._spread(information[:, own])
+        return _Solution(
+            sites=self.terms.laid_out(sites.inputs, np.float32),
+            weights=weights.astype(np.float32),
+            shares=shares.astype(np.float32),
+            intercept=weights.sum(),
+            slopes=variances[LINEAR] * weights @ linear,
+        )
+
+    @property
+    def _smooth_variance(self) -> float:
+        return self.terms.variances[[SPACE, JOINT]].sum()
+
+    @property
+    def _rough_variance(self) -> float:
+        return self.terms.variances[[PROFILE, NOISE]].sum() + 1e-3 * self._smooth_variance
+
+    @property
+    def _ceiling(self) -> float:
+        return self._smooth_variance * (self._smooth_variance + self._rough_variance)
+
+    def _spread(self, information: np.ndarray) -> np.ndarray:
+        return np.sqrt(self._rough_variance + self._smooth_variance / (1 + information))
+
+    def predict(self, cells: Inputs, *, spread: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and, with `spread`, a smooth stand-in for the predictive deviation.
+
+        That adds up what the sites would tell one by one, which costs no more than the mean.
+        """
+        terms = self.terms
+        places, depths, axes = terms.laid_out(cells, np.float32)
+        totals = np.zeros((3, len(cells)))
+        for patch, solution in zip(self.patches, self.solutions, strict=True):
+            rows, weights = patch.weights(cells.places)
+            if not len(rows):
+                continue
+            mean, information = process.predict_cells(
+                places.take(rows, axis=1),
+                depths[rows],
+                axes.take(rows, axis=1),
+                *solution.sites,
+                self.caps,
+                terms.smooth,
+                terms.variances.astype(np.float32),
+                np.float32(terms.depth_rates[0]),
+                solution.weights,
+                solution.shares if spread else _NO_SHARES,
+                np.float32(self._ceiling),
+            )
+            mean += solution.intercept + np.einsum("ij,j->i", cells.linear[rows], solution.slopes)
+            totals[0, rows] += weights
+            totals[1, rows] += weights * mean
+            totals[2, rows] += weights * information
+        return totals[1] / totals[0], self._spread(totals[2] / totals[0])
+
+
+def _held_out_errors(
+    inverse: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each site's error and its variance, had its whole group been left out."""
+    variances = 1 / inverse.diagonal()
+    errors = weights * variances
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    for size in np.unique(sizes[sizes > 1]):
+        rows = order[starts[sizes == size, None] + np.arange(size)]
+        covariances = np.linalg.inv(inverse[rows[:, :, None], rows[:, None, :]])
+        errors[rows] = np.einsum("gij,gj->gi", covariances, weights[rows])
+        variances[rows] = np.einsum("gii->gi", covariances)
+    return errors, variances

@@ -142,22 +142,11 @@ def weighted_correlations(
 
 
 @summing_kernel
-def stretch_slopes(
-    kind: int, points: np.ndarray, correlations: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Return the derivative of sum(weights * correlations) in the log scale of each axis.
-
-    Both matrices are symmetric, and `kind` is EXPONENTIAL or MATERN_3_2.
-    """
-    out, line = np.zeros(points.shape[0]), np.empty(points.shape[1])
-    base = 1.0 if kind == MATERN_3_2 else 1e-30
-    for row in range(points.shape[1]):
-        squared_distances(points, row, points, line[:row])
+def symmetric_product(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Multiply a vector by the symmetric matrix that has this lower triangle."""
+    out = np.zeros(len(vector))
+    for row in range(len(vector)):
+        out[row] = dot(lower[row, : row + 1], vector[: row + 1])
         for i in range(row):
-            line[i] = weights[row, i] * correlations[row, i] / (base + math.sqrt(line[i]))
-        for axis in range(out.size):
-            own, total = points[axis, row], 0.0
-            for i in range(row):
-                total += line[i] * (points[axis, i] - own) ** 2
-            out[axis] -= 2 * total
+            out[i] += lower[row, i] * vector[row]
     return out

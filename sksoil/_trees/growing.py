@@ -5,12 +5,19 @@ hundreds of small forests of a geographical model. It also cannot bootstrap whol
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sksoil._kernels.growing import grow_trees
 from sksoil._kernels.trees import NODE
 from sksoil._trees.packing import PackedTrees
+
+
+def _bootstrap(n_trees: int, n_bundles: int, random: np.random.Generator) -> np.ndarray:
+    draws = random.integers(n_bundles, size=(n_trees, n_bundles))
+    draws += n_bundles * np.arange(n_trees)[:, None]
+    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
 
 
 @dataclass(frozen=True)
@@ -42,17 +49,18 @@ class SmallForest:
         n_tried: int | None = None,
         weights: np.ndarray | float = 1.0,
         random_cuts: bool = False,
+        counts: np.ndarray | None = None,
     ) -> "SmallForest":
-        """Grow the trees. A split tries `n_tried` columns, by default a third."""
+        """Grow the trees. A split tries `n_tried` columns, by default a third.
+
+        `counts` says how often each tree takes each bundle; by default that is a bootstrap.
+        """
         columns = np.array(X.T if X.shape[1] else np.zeros((1, len(X))), np.float32, order="C")
         columns[np.isnan(columns)] = np.inf
         distinct, bundles = np.unique(bundles, return_inverse=True)
         n_bundles, random = len(distinct), np.random.default_rng(seed)
-        draws = (
-            random.integers(n_bundles, size=(n_trees, n_bundles))
-            + n_bundles * np.arange(n_trees)[:, None]
-        )
-        counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
+        if counts is None:
+            counts = _bootstrap(n_trees, n_bundles, random)
         tree_weights = np.ascontiguousarray(counts[:, bundles] * weights, dtype=float)
 
         capacity = int(np.count_nonzero(tree_weights)) // min_leaf + n_trees
@@ -90,9 +98,10 @@ class SmallForest:
         """Average all trees."""
         return self.trees.total(X)[:, 0] / len(self.in_bag)
 
-    def out_of_bag(self, X: np.ndarray, bundles: np.ndarray) -> np.ndarray:
+    def out_of_bag(self, X: np.ndarray, bundles: np.ndarray, among: Any = True) -> np.ndarray:
         """Predict rows by the trees that saw nothing of their bundle. NaN where all trees did."""
         at = np.searchsorted(self.bundles, bundles).clip(max=len(self.bundles) - 1)
         votes = np.ascontiguousarray(~(self.in_bag[:, at] & (self.bundles[at] == bundles)))
+        votes &= np.reshape(among, (-1, 1))  # only these trees may vote
         counts = votes.sum(axis=0)
         return self.trees.total(X, votes)[:, 0] / np.where(counts, counts, np.nan)

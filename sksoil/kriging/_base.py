@@ -13,18 +13,17 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
 from sksoil._core.coordinates import Coords
+from sksoil._core.depths import read_depths
 from sksoil._core.geometry import LocalFrame
 from sksoil._core.parallel import single_threaded_blas
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import (
     Table,
     as_frame,
-    as_numbers,
-    find_column,
+    read_error_variance,
     read_labels,
     read_target,
     read_weights,
-    refuse_missing,
     take_rows,
 )
 from sksoil._gp.covariance import Covariance
@@ -47,19 +46,6 @@ AUTO_GLOBAL_SITES = 2000
 AUTO_NEIGHBORS = 64
 MAX_GLOBAL_SITES = 15_000
 MAX_NEIGHBORS = 1000
-
-
-def read_error_variance(error_variance: ArrayLike | None, n_rows: int) -> np.ndarray | None:
-    """Return one measurement-error variance per sample, or None."""
-    if error_variance is None:
-        return None
-    errors = np.asarray(error_variance, dtype=float)
-    if errors.shape not in ((), (n_rows,)) or not (np.isfinite(errors) & (errors >= 0)).all():
-        raise ValueError(
-            f"error_variance must be one number, or {n_rows:,} numbers, all finite and at least 0; "
-            f"got shape {errors.shape} with minimum {errors.min():g}."
-        )
-    return np.broadcast_to(errors, n_rows)
 
 
 @dataclass(frozen=True)
@@ -172,13 +158,7 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
     def _points(self, frame: pd.DataFrame, locations: np.ndarray) -> np.ndarray:
         if self.depth is None:
             return self.local_frame_(locations)
-        if np.asarray(self.depth).dtype.kind == "i" and self.depth < frame.shape[1]:
-            label = frame.columns[self.depth]
-        else:
-            label = find_column(frame, self.depth, "For depth=, X")
-        depths = as_numbers(frame[label], "The depth")
-        refuse_missing(depths, "The depth")
-        return np.column_stack([self.local_frame_(locations), depths])
+        return np.column_stack([self.local_frame_(locations), read_depths(frame, self.depth)])
 
     def _read_points(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """Return the points and the drift of rows to predict."""

@@ -17,7 +17,7 @@ from sksoil._core.encoding import Encoding
 from sksoil._core.geometry import row_ids
 from sksoil._core.parallel import thread_count
 from sksoil._core.parameters import check_choice, check_number, listing
-from sksoil._core.tables import Table, has_names, read_table, refuse_missing
+from sksoil._core.tables import Table, has_names, read_error_variance, read_table, refuse_missing
 from sksoil._trees.packing import default_forest, gains_from_threads
 from sksoil.base import (
     Description,
@@ -38,7 +38,6 @@ from sksoil.base import (
     takes_classes,
     with_default_part,
 )
-from sksoil.kriging._base import read_error_variance
 from sksoil.kriging._estimators import OrdinaryKriging
 from sksoil.kriging._simulation import SimulationMixin
 from sksoil.model_selection import make_folds

@@ -1,180 +1,147 @@
 """The models that SoilRegressor blends."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from scipy import stats
-from sklearn.base import clone
 
-from sksoil._core.encoding import Encoding
-from sksoil._core.folds import deal, splits_of
-from sksoil._core.geometry import oblique, row_ids
+from sksoil._core.geometry import row_ids
+from sksoil._core.replicates import Replicates
+from sksoil._gp.patches import Patch, patches_of
 from sksoil._gp.process import GaussianProcess
+from sksoil._gp.terms import Inputs, Observations, Prior, fit_terms
 from sksoil._trees.growing import SmallForest
-from sksoil.base import forecast
-from sksoil.learners._base import Scaling
+from sksoil.learners._features import Rows
+from sksoil.learners._scale import DepthCurve, TargetScale
 
-_N_ANGLES = 6
-_KRIGING_FOLDS = 10
-_SKEWED = 0.5
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Samples or cells: their coordinate columns, unit-free locations and encoded covariates."""
-
-    coordinates: pd.DataFrame
-    points: np.ndarray
-    values: np.ndarray
-
-    def __getitem__(self, rows: Any) -> "Rows":
-        return Rows(self.coordinates.iloc[rows], self.points[rows], self.values[rows])
-
-    def without_covariates(self) -> "Rows":
-        return replace(self, values=self.values[:, :0])
+_TREE_BUDGET = 6_000_000  # in values that the trees sort: wide or large surveys get fewer trees
+_NOISE_SHARE = 0.3  # of the target's variance, as a first guess beside stated errors
 
 
 @dataclass(frozen=True)
 class Training:
-    """The samples. Each of `groups` is held out whole: the `bundles`, or `folds` of them."""
+    """The samples, with weights of mean 1 and known error variances.
+
+    Members predict each row without its bundle and, where the samples are clustered, also without
+    its whole fold. Each `held_out` has a row for each of these `hold_outs`.
+    """
 
     rows: Rows
     y: np.ndarray
+    weights: np.ndarray
+    error_variances: np.ndarray
     bundles: np.ndarray
     folds: np.ndarray | None
     seed: int
-    n_trees: int
 
     @property
-    def groups(self) -> np.ndarray:
-        return self.bundles if self.folds is None else self.folds
+    def hold_outs(self) -> list[np.ndarray]:
+        """The groups of rows that are left out together, for each way of doing so."""
+        return [self.bundles] if self.folds is None else [self.bundles, self.folds]
 
-    def part(self, rows: np.ndarray) -> "Training":
-        """Return some rows, for forests of as many trees as an out-of-bag estimate has."""
-        bundles, n_trees = row_ids(self.bundles[rows]), self.n_trees // 3
-        return Training(self.rows[rows], self.y[rows], bundles, None, self.seed, n_trees)
+    @cached_property
+    def trust(self) -> np.ndarray:
+        """Each sample's weight, lowered by its known error."""
+        noise = _NOISE_SHARE * np.average((self.y - np.median(self.y)) ** 2, weights=self.weights)
+        return self.weights / (1 + self.error_variances / (noise or 1))
+
+    @cached_property
+    def sites(self) -> Replicates:
+        """The rows that count as one sample."""
+        return Replicates(self.rows.places, self.rows.for_trees, self.bundles)
+
+    @cached_property
+    def patches(self) -> list[Patch]:
+        """The patches of the sites."""
+        return patches_of(self.rows.places[self.sites.first])
+
+    def scale(self, *, may_root: bool) -> TargetScale:
+        """Return a scale for the target."""
+        return TargetScale(self.y, self.rows.depths, self.trust, may_root=may_root)
 
 
 class Process:
     """A Gaussian process on the covariates' ranks or values, for y or its square root."""
 
-    def __init__(
-        self, data: Training, encoding: Encoding, kind: int, by_rank: bool, may_root: bool
-    ) -> None:
-        self.curves = {}
-        for i in np.flatnonzero(encoding.is_numeric):
-            column = data.rows.values[:, i]
-            knots, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-            # Either curve is flat beyond the samples, so that no cell is extrapolated far.
-            if len(knots):
-                self.curves[i] = (
-                    (knots, counts.cumsum() - counts / 2) if by_rank else (knots[[0, -1]],) * 2
-                )
-        bent = pd.DataFrame(self._bent(data.rows.values))
-        self.scaling = Scaling.of(bent.fillna(bent.mean()).fillna(0).to_numpy(), encoding)
-        varies = np.ptp(data.y) > 1e-9 * data.y.max()
-        self.rooted = may_root and data.y.min() >= 0 and varies and stats.skew(data.y) > _SKEWED
-        y, sources = (
-            np.sqrt(data.y) if self.rooted else data.y,
-            row_ids(pd.Series(encoding.sources)),
+    def __init__(self, data: Training, prior: Prior, *, by_rank: bool, spread: bool = False):
+        self.by_rank = by_rank
+        self.scale = data.scale(may_root=True)
+        sites, depths = data.sites, data.rows.depths
+        y = self.scale.forward(data.y, depths)
+        known = self.scale.forward_variance(data.error_variances, data.y, depths)
+        self.sites = Observations(
+            inputs=self.inputs(data.rows)[sites.first],
+            y=sites.mean(y, data.trust),
+            noise=1 / sites.mean(data.weights),
+            known=sites.sum(data.trust**2 * known) / sites.sum(data.trust) ** 2,
         )
-        self.process = GaussianProcess(
-            kind, data.rows.points, self._inputs(data.rows), sources, y, data.groups
+        hold_outs = [groups[sites.first] for groups in data.hold_outs]
+        terms = fit_terms(prior, self.sites)
+        self.process = GaussianProcess(terms, self.sites, data.patches, hold_outs, spread=spread)
+        found = self.process.held_out[:, sites.ids]
+        self.scale.error_variance = DepthCurve(
+            np.mean((y - found) ** 2, axis=0), depths, data.trust
         )
-        self.error_variance = np.mean((y - self.process.held_out) ** 2)
-        self.held_out = self._mean(self.process.held_out)
+        self.held_out = self.scale.back(found, depths)
+        self.held_out_spread = self.process.held_out_spread[:, sites.ids]
 
-    def _bent(self, values: np.ndarray) -> np.ndarray:
-        values = values.copy(order="F")
-        for i, curve in self.curves.items():
-            values[:, i] = np.interp(values[:, i], *curve)
-        return values
+    def inputs(self, rows: Rows) -> Inputs:
+        """Return rows as the process takes them."""
+        return rows.by_rank if self.by_rank else rows.by_value
 
-    def _inputs(self, rows: Rows) -> np.ndarray:
-        return np.nan_to_num(self.scaling(self._bent(rows.values)))
-
-    def _mean(self, found: np.ndarray) -> np.ndarray:
-        return np.maximum(found, 0) ** 2 + self.error_variance if self.rooted else found
-
-    def __call__(self, rows: Rows) -> np.ndarray:
-        return self._mean(self.process(rows.points, self._inputs(rows)))
+    def predict(self, rows: Rows, *, spread: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and, on request, the deviation on the standardised scale."""
+        mean, deviation = self.process.predict(self.inputs(rows), spread=spread)
+        return self.scale.back(mean, rows.depths), deviation
 
 
-class Forest:
-    """A random forest, which with `located` also splits on oblique coordinates."""
+class Trees:
+    """Extremely randomised trees, which also split on the location along several directions."""
 
-    def __init__(self, data: Training, located: bool, random_cuts: bool = False) -> None:
-        self.located, features = located, self._features(data.rows, located)
-        n, width = features.shape
+    def __init__(self, data: Training) -> None:
+        self.scale = data.scale(may_root=False)
+        features, depths = data.rows.for_trees, data.rows.depths
+        n_rows, width = features.shape
+        n_trees = int(np.clip(_TREE_BUDGET // features.size, 60, 300))
+        ways, counts = _left_out(data, n_trees)
         self.forest = SmallForest.grow(
             features,
-            data.y,
+            self.scale.forward(data.y, depths),
             data.bundles,
             data.seed,
-            n_trees=data.n_trees,
-            # In a large survey, single samples as leaves would spread each outlier over its area.
-            min_leaf=max(1 if located else 3, round((n / 700) ** 0.5)),
-            n_tried=min(width, 30 + width // 3) if random_cuts else None,
-            random_cuts=random_cuts,
+            n_trees=n_trees,
+            # In a large survey, single samples as leaves would spread each one's noise around it.
+            min_leaf=max(round((n_rows / 120) ** 0.5), 1),
+            n_tried=min(width, 30 + width // 3),
+            weights=data.trust,
+            random_cuts=True,
+            counts=counts,
         )
-        found = self.forest.out_of_bag(features, data.bundles)
-        self.out_of_bag = np.where(np.isnan(found), data.y.mean(), found)
-        self.held_out = self.out_of_bag.copy()
-        for train, test in [] if data.folds is None or not located else splits_of(data.folds):
-            self.held_out[test] = Forest(data.part(train), located, random_cuts)(data.rows[test])
+        found = [
+            self.forest.out_of_bag(features, data.bundles, among=ways == way)
+            for way in range(len(data.hold_outs))
+        ]
+        self.held_out = self.scale.back(np.nan_to_num(found), depths)
 
-    @staticmethod
-    def _features(rows: Rows, located: bool) -> np.ndarray:
-        columns = [rows.values, oblique(rows.points, _N_ANGLES * located)]
-        if not located and not rows.values.shape[1]:
-            columns = [np.zeros((len(rows.values), 1))]
-        return np.hstack(columns, dtype=np.float32)
-
-    def __call__(self, rows: Rows) -> np.ndarray:
-        return self.forest.predict(self._features(rows, self.located))
+    def predict(self, rows: Rows) -> np.ndarray:
+        """Return the mean."""
+        return self.scale.back(self.forest.predict(rows.for_trees), rows.depths)
 
 
-class KrigedForest:
-    """A forest on the covariates, plus its kriged out-of-bag residuals.
+def _left_out(data: Training, n_trees: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each tree's way of holding out, and whether it is grown on each bundle.
 
-    Attributes
-    ----------
-    held_out_std : the kriging deviation that goes with `held_out`
+    A tree misses a quarter of the bundles, or one fold, so the same trees map and validate.
     """
-
-    def __init__(self, data: Training, kriging: Any, validate: bool = True) -> None:
-        self.forest = Forest(replace(data, folds=None), located=False)
-        residuals, places = data.y - self.forest.out_of_bag, data.rows.coordinates
-        self.kriging = clone(kriging).fit(places, residuals)
-        if not validate:
-            return
-        fixed = clone(kriging).set_params(variogram=self.kriging.variogram_)
-        self.held_out, self.held_out_std = np.empty((2, len(residuals)))
-        folds = deal(data.bundles, _KRIGING_FOLDS, data.seed) if data.folds is None else data.folds
-        for train, test in splits_of(folds):
-            if data.folds is None:
-                fixed.fit(places.iloc[train], residuals[train])
-                mean, std = fixed.predict(places.iloc[test], return_std=True)
-                mean += self.forest.out_of_bag[test]
-            else:
-                mean, std = KrigedForest(data.part(train), fixed, False).answer(
-                    data.rows[test], True
-                )
-            self.held_out[test], self.held_out_std[test] = mean, std
-
-    def answer(self, rows: Rows, spread: bool) -> tuple[np.ndarray, Any]:
-        """Return the prediction and, with `spread`, the kriging deviation."""
-        residual = forecast(self.kriging, rows.coordinates, uncertainty=spread)
-        return self.forest(rows) + residual.prediction, residual.std
-
-
-class Kriging(KrigedForest):
-    """Ordinary kriging: the same without covariates, where the forest is a constant."""
-
-    def __init__(self, data: Training, kriging: Any) -> None:
-        super().__init__(replace(data, rows=data.rows.without_covariates()), kriging)
-
-    def __call__(self, rows: Rows) -> np.ndarray:
-        return self.answer(rows.without_covariates(), spread=False)[0]
+    random = np.random.default_rng(data.seed)
+    n_bundles = data.bundles.max() + 1
+    quarters = [random.permutation(n_bundles) % 4 for _ in range(-(-n_trees // 4))]
+    grown = np.array([quarters[tree // 4] != tree % 4 for tree in range(n_trees)])
+    ways = np.zeros(n_trees, dtype=int)
+    if data.folds is not None:
+        fold_of = np.empty(n_bundles, dtype=int)
+        fold_of[data.bundles] = row_ids(data.folds)
+        ways[n_trees // 2 :] = 1
+        for tree in np.flatnonzero(ways):
+            grown[tree] = fold_of != tree % (fold_of.max() + 1)
+    return ways, grown.astype(np.uint8)

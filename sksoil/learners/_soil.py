@@ -1,6 +1,6 @@
 """The default model."""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +10,17 @@ from scipy import optimize
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 
-from sksoil._calibration.quantiles import Calibration, read_bounds
+from sksoil._calibration.limits import Calibration, Distribution, Situation
+from sksoil._calibration.novelty import Novelty
+from sksoil._calibration.quantiles import read_bounds
 from sksoil._core.coordinates import Coords
-from sksoil._core.encoding import Encoding
+from sksoil._core.depths import depth_column, read_depths
+from sksoil._core.folds import deal
 from sksoil._core.geometry import ScaledFrame
 from sksoil._core.parallel import by_chunk, in_threads, single_threaded_blas
-from sksoil._core.tables import Table, refuse_infinite
-from sksoil._gp.process import ROUGH, SMOOTH
+from sksoil._core.tables import Table, read_error_variance, read_flags
+from sksoil._gp.terms import Prior
+from sksoil._gp.variogram import Variogram
 from sksoil.base import (
     Description,
     Forecast,
@@ -26,15 +30,21 @@ from sksoil.base import (
     SpatialMixin,
     WeightsMixin,
 )
-from sksoil.kriging import OrdinaryKriging
-from sksoil.learners._members import Forest, KrigedForest, Kriging, Process, Rows, Training
-from sksoil.model_selection import make_folds
+from sksoil.learners._censoring import below_limits
+from sksoil.learners._features import Features, Rows
+from sksoil.learners._members import Process, Training, Trees
+from sksoil.learners._outliers import gross_errors
+from sksoil.learners._scale import DepthAxis
+from sksoil.model_selection import KNNDM
 
-MAX_PROCESS_SAMPLES = 3000
-_MIN_LOCATIONS = 5
-_TREE_BUDGET = 30_000_000  # wide or large surveys get fewer trees
-_KRIGED = "kriged forest"
-_PRIOR_SAMPLES = 100  # the prior weights count as much as this many held-out errors
+_MIN_LOCATIONS = 4
+_MEMBERS = ("process on ranks", "process on values", "extra trees")
+_ROUGH = Prior(smooth=False, variances=(0.2, 0.6, 0.03, 0.05, 0.15))
+_LINEAR = Prior(True, (0.15, 0, 0.6, 0.03, 0.25), variance_spreads=(1.5, 1, 2, 1.5, 1.5))
+_SPECTRAL = Prior(True, (0.15, 0.3, 0.4, 0.03, 0.2), variance_spreads=(1.5, 1.5, 2, 1.5, 1.5))
+# The members' prior weights, and the number of held-out errors that those count as.
+_PRIOR_WEIGHTS = np.array([0.4, 0.25, 0.35]), 60
+_WIDE_PRIOR_WEIGHTS = np.array([0.15, 0.6, 0.25]), 20
 
 
 class SoilRegressor(
@@ -42,18 +52,21 @@ class SoilRegressor(
 ):
     """A blend that needs no tuning, with calibrated intervals. Start with this.
 
-    It averages Gaussian processes over space and covariates, forests that also see the location,
-    and regression kriging. The weights start at fixed values and move as far as the held-out errors
-    support. Beyond 3,000 samples kriging replaces the processes. See :doc:`/choosing-a-model`.
+    It averages two Gaussian processes over space, depth and covariates, and trees that also see the
+    location. The weights start at fixed values and move as far as the held-out errors support.
+    Gross errors are left out. See :doc:`/default-model`.
 
     Parameters
     ----------
+    depth : str or int, optional
+        The column of mid-depths, for one model of all depths.
     domain : table of locations, optional
-        Where the map will be used. Weights and intervals then come from the folds of
-        :class:`~sksoil.model_selection.KNNDM`, and not from single locations. Give it if the
-        samples are clustered.
+        Where the map will be used; by default the samples' convex hull. If its cells are further
+        from the samples than those are from each other, whole clusters are held out too.
     bounds : "auto", (float, float) or None, default="auto"
         The possible values, such as (0, 100). "auto" allows nothing negative if no sample is.
+    drop_outliers : bool, default=True
+        Whether to look for gross errors.
     coords, crs
         See :ref:`coordinates`.
     random_state : int, RandomState or None
@@ -62,12 +75,15 @@ class SoilRegressor(
 
     Attributes
     ----------
+    outliers_ : ndarray of int
+        The positions in X of the samples that were left out as gross errors.
     summary_ : DataFrame
         Each member's `weight` and held-out `rmse`, and the blend's. The members' settings saw all
         samples, so report the error that :func:`~sksoil.model_selection.evaluate` measures.
     variogram_ : Variogram
-    residuals_ : ndarray of shape (n,)
-        What the covariates leave to be kriged, and its variogram.
+    residuals_ : ndarray
+        What a linear trend in the covariates leaves of the samples that were used, and its
+        variogram.
 
     Examples
     --------
@@ -81,15 +97,19 @@ class SoilRegressor(
     def __init__(
         self,
         *,
+        depth: Any = None,
         domain: Table = None,
         bounds: Any = "auto",
+        drop_outliers: bool = True,
         coords: Coords = "auto",
         crs: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
+        self.depth = depth
         self.domain = domain
         self.bounds = bounds
+        self.drop_outliers = drop_outliers
         self.coords = coords
         self.crs = crs
         self.random_state = random_state
@@ -101,82 +121,176 @@ class SoilRegressor(
         y: ArrayLike,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        error_variance: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
     ) -> Self:
-        """Fit, weigh and calibrate the members. Rows of one of `groups` are held out together."""
+        """Fit, weigh and calibrate the members.
+
+        Parameters
+        ----------
+        X : table with coordinate and covariate columns
+        y : array-like of shape (n,)
+        groups : array-like of shape (n,), optional
+            Rows to hold out together, beside those of one location.
+        sample_weight : array-like of shape (n,), optional
+            Only their ratios count. A row of weight 0 is left out.
+        error_variance : float or array-like of shape (n,), optional
+            Each sample's known measurement-error variance. It lowers that sample's weight, and is
+            not part of the limits.
+        censored : array-like of bool, shape (n,), optional
+            Where it is true, y is a detection limit, and the value lies below it.
+
+        Returns
+        -------
+        self
+        """
         samples = Samples.read(
             X, y, groups=groups, sample_weight=sample_weight, coords=self.coords, crs=self.crs
         )
+        errors = read_error_variance(error_variance, samples.n_read)
+        errors = np.zeros(samples.n_read) if errors is None else errors
+        flags = read_flags("censored", censored, samples.n_read)
+        samples = self._without_outliers(samples, flags[samples.positions])
+        errors, flags = errors[samples.positions], flags[samples.positions]
         frame, locations = self.locate_samples(samples.X)
-        target, layout = samples.y, samples.layout
-        self.bounds_, bundles = read_bounds(self.bounds, target), samples.bundles()
+        self.bounds_ = read_bounds(self.bounds, samples.y)
+        bundles = samples.bundles()
         if bundles.max() + 1 < _MIN_LOCATIONS:
             raise ValueError(
                 f"SoilRegressor needs {_MIN_LOCATIONS} separate locations or groups; got "
                 f"{bundles.max() + 1} in {len(bundles)} sample(s)."
             )
-        self.encoding_ = Encoding.of(layout.covariates(frame))
-        self.samples_, self.scaled_frame_ = samples, ScaledFrame.around(locations)
+        covariates = self.coordinates_.covariates(frame)
+        if self.depth is not None:
+            self.depth_axis_ = DepthAxis(read_depths(frame, self.depth))
+            covariates = covariates.drop(columns=depth_column(frame, self.depth))
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        folds = None if self.domain is None else self._folds(samples, seed)
-        rows = self._rows(frame, locations)
-        n_trees = int(np.clip(_TREE_BUDGET // (rows.values.size + 30 * len(target)), 100, 300))
-        data = Training(rows, target, bundles, folds, seed, n_trees)
+        weights = np.ones(len(samples)) if samples.weights is None else samples.weights
 
-        recipes = self._recipes(data)
         with single_threaded_blas():
-            fitted = list(in_threads(lambda recipe: recipe[1](), recipes.values(), self.n_jobs))
-        self.members_ = dict(zip(recipes, fitted, strict=True))
-        held_out = np.column_stack([member.held_out for member in fitted])
-        prior = np.array([weight for weight, _ in recipes.values()])
-        self.weights_ = _weights(held_out - target[:, None], bundles, prior / prior.sum())
-        blend, kriged = held_out @ self.weights_, self.members_[_KRIGED]
-        errors = np.column_stack([held_out, blend]) - target[:, None]
-        self.summary_ = pd.DataFrame(
-            {"weight": [*self.weights_, 1], "rmse": np.sqrt(np.mean(errors**2, axis=0))},
-            pd.Index([*recipes, "blend"], name="member"),
-        )
-        self.variogram_, self.residuals_ = kriged.kriging.variogram_, kriged.kriging.residuals_
-        # Kriging can be sure of itself at a sample, but the blend does not pass through it.
-        spread, least = kriged.held_out_std, float(np.quantile(kriged.held_out_std, 0.05))
-        self.calibration_ = Calibration(
-            target, blend, spread, self.bounds_, bundles.max() + 1, least, samples.weights
-        )
-        self.calibration_.adapt(layout, frame, blend, data.groups, seed)
+            self.features_ = Features(covariates, locations)
+            self.encoding_ = self.features_.encoding
+            rows = self._rows(frame, locations)
+            target, drawn = _with_non_detects(samples.y, flags, rows, seed)
+            self.samples_ = replace(samples, y=target)
+            folds = self._cluster_folds(frame, bundles, seed)
+            data = Training(rows, target, weights / weights.mean(), errors, bundles, folds, seed)
+            self._fit_members(data)
+            self._calibrate(data, drawn)
+            self._summarise_residuals(data)
         return self
 
-    def _folds(self, samples: Samples, seed: int) -> np.ndarray:
-        splits = make_folds(None, samples, domain=self.domain, random_state=seed)
-        folds = np.empty(len(samples), dtype=np.intp)
-        for fold, (_, test) in enumerate(splits):
-            folds[test] = fold
-        return folds
+    def _without_outliers(self, samples: Samples, censored: np.ndarray) -> Samples:
+        frame, locations = self.locate_samples(samples.X)
+        found = np.zeros(len(samples), dtype=bool)
+        if self.drop_outliers:
+            depths = None if self.depth is None else read_depths(frame, self.depth)
+            places = ScaledFrame.around(locations)(locations)
+            found = gross_errors(samples.y, places, depths) & ~censored
+        self.outliers_ = samples.positions[found]
+        return samples.take(np.flatnonzero(~found)) if found.any() else samples
 
-    def _recipes(self, data: Training) -> dict[str, tuple[float, Any]]:
-        """Return each member's prior weight, and the function that fits it."""
-        process, recipes = partial(Process, data, self.encoding_), dict[str, Any]()
-        if small := len(data.y) <= MAX_PROCESS_SAMPLES:
-            recipes = {
-                "rough process on ranks": (0.35, partial(process, ROUGH, True, True)),
-                "smooth process on ranks": (0.15, partial(process, SMOOTH, True, False)),
-                "smooth process on values": (0.15, partial(process, SMOOTH, False, True)),
-            }
-        columns = self.coordinates_.columns
-        kriging = OrdinaryKriging(
-            coords=(0, 1) if len(columns) == 2 else "auto",
-            crs=self.coordinates_.crs,
-        )
-        if not small:
-            recipes = {"ordinary kriging": (0.15, partial(Kriging, data, kriging))}
-        return recipes | {
-            _KRIGED: (0.02 if small else 0.25, partial(KrigedForest, data, kriging)),
-            "forest with location": (0.08, partial(Forest, data, True)),
-            "extra trees with location": (0.25, partial(Forest, data, True, True)),
-        }
+    def _cluster_folds(self, frame: pd.DataFrame, bundles: np.ndarray, seed: int) -> Any:
+        splitter = KNNDM(self.domain, coords=self.coords, crs=self.crs, random_state=seed)
+        return splitter.cluster_folds(frame, bundles)
 
     def _rows(self, frame: pd.DataFrame, locations: np.ndarray) -> Rows:
-        values = self.encoding_.matrix(frame)
-        refuse_infinite(values, "A covariate")
-        return Rows(frame[list(self.coordinates_.columns)], self.scaled_frame_(locations), values)
+        if self.depth is None:
+            return self.features_(frame, locations, None)
+        return self.features_(frame, locations, self.depth_axis_(read_depths(frame, self.depth)))
+
+    def _fit_members(self, data: Training) -> None:
+        wide = self.features_.is_wide
+        recipes = [
+            lambda: Process(data, _ROUGH, by_rank=True, spread=True),
+            lambda: Process(data, _SPECTRAL if wide else _LINEAR, by_rank=False),
+            lambda: Trees(data),
+        ]
+        self.members_: list[Any] = list(in_threads(lambda fit: fit(), recipes, self.n_jobs))
+        self.scale_ = data.scale(may_root=False)
+        errors = np.stack([member.held_out - data.y for member in self.members_], axis=-1)
+        # Each depth, and each location, has the same say.
+        say = np.sqrt(data.trust / np.bincount(data.bundles)[data.bundles] / len(errors))
+        standard = errors * (say / self.scale_.spread(data.rows.depths))[:, None]
+        prior = _WIDE_PRIOR_WEIGHTS if wide else _PRIOR_WEIGHTS
+        self.weights_ = _weights(np.vstack(standard), data.bundles.max() + 1, *prior)
+        errors = np.column_stack([errors[-1], errors[-1] @ self.weights_])
+        rmse = np.sqrt(np.average(errors**2, axis=0, weights=data.weights))
+        self.summary_ = pd.DataFrame(
+            {"weight": [*self.weights_, 1], "rmse": rmse},
+            pd.Index([*_MEMBERS, "blend"], name="member"),
+        )
+
+    def _calibrate(self, data: Training, observed: np.ndarray) -> None:
+        blend = np.stack([member.held_out for member in self.members_], axis=-1) @ self.weights_
+        errors = observed - blend
+        if data.error_variances.any():  # the limits are for a sample without a stated error
+            overall = np.average(np.mean(errors**2, axis=0), weights=data.trust)
+            stated = np.average(data.error_variances, weights=data.trust)
+            own = max(overall - stated, 0.1 * overall) or 1
+            errors *= np.sqrt(own / (own + data.error_variances))
+        repeated = np.tile(np.arange(len(observed)), len(blend))
+        spread = self.members_[0].held_out_spread.ravel()
+        held_out = self._situation(data.rows[repeated], blend.ravel(), spread)
+        folds = deal(data.bundles, 10, data.seed) if data.folds is None else data.folds
+        self.calibration_ = Calibration(
+            (blend + errors).ravel(),
+            held_out,
+            bundles=data.bundles[repeated],
+            folds=folds[repeated],
+            weights=data.trust[repeated],
+            bounds=self.bounds_,
+        )
+        self.novelty_ = Novelty(data.rows.numbers, data.y)
+
+    def _situation(self, rows: Rows, centre: np.ndarray, spread: np.ndarray) -> Situation:
+        spread = spread * self.scale_.spread(rows.depths)
+        return Situation(centre, spread, rows.places, rows.by_rank.numbers[:, ::-1])
+
+    def _answer(self, rows: Rows, *, uncertainty: bool) -> np.ndarray:
+        """Return a column of predictions and, with uncertainty, their scales and ranks."""
+        on_ranks, on_values, trees = self.members_
+        first, spread = on_ranks.predict(rows, spread=uncertainty)
+        answers = [first, on_values.predict(rows)[0], trees.predict(rows)]
+        centre = np.einsum("i,ij->j", self.weights_, answers)
+        if not uncertainty:
+            return np.clip(centre, *self.bounds_)[:, None]
+        situation = self._situation(rows, centre, spread)
+        found = self.calibration_.around(situation, self.novelty_(rows.numbers))
+        return np.column_stack([found.centre, found.scale, found.rank])
+
+    def _answers(self, X: Table, *, uncertainty: bool) -> np.ndarray:
+        frame, locations = self.locate_cells(X)
+        self.encoding_.warn_of_gaps(frame)
+        cells = self._rows(frame, locations)
+        return by_chunk(
+            lambda part: self._answer(cells[part], uncertainty=uncertainty),
+            len(cells),
+            max(2**21 // (cells.numbers.shape[1] + 60), 2**10),
+            self.n_jobs,
+        ).T
+
+    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
+        """Answer for the rows of X."""
+        if not uncertainty:
+            return Forecast(self._answers(X, uncertainty=False)[0])
+        centre, scale, rank = self._answers(X, uncertainty=True)
+        found = Distribution(centre, scale, rank, self.calibration_.shapes, self.bounds_)
+        return Forecast(centre, found.quantiles)
+
+    def _summarise_residuals(self, data: Training) -> None:
+        """Describe the spatial term of the process whose trend is linear, in the target's unit."""
+        member = self.members_[1]
+        slopes = np.mean([solution.slopes for solution in member.process.solutions], axis=0)
+        residuals = (
+            member.scale.forward(data.y, data.rows.depths) - data.rows.by_value.linear @ slopes
+        )
+        deviation = float(self.scale_.spread(data.rows.depths).mean())
+        self.residuals_ = deviation * residuals
+        terms = member.process.terms
+        space, joint, _, profile, noise = deviation**2 * terms.variances
+        reach = float(terms.range * self.features_.frame.diagonal)
+        self.variogram_ = Variogram("exponential", space + joint, reach, profile + noise)
 
     def describe(self) -> Description:
         """Return what maps, validation and reports need to know of the fitted model."""
@@ -185,35 +299,14 @@ class SoilRegressor(
             .describe()
             .stating(
                 self.encoding_,
+                depth=self.depth,
                 samples=self.samples_,
                 bounds=self.bounds_,
+                members=self.summary_,
                 variogram=self.variogram_,
                 residuals=self.residuals_,
-                members=self.summary_,
             )
         )
-
-    def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
-        """Answer for the rows of X."""
-        frame, locations = self.locate_cells(X)
-        self.encoding_.warn_of_gaps(frame)
-        cells = self._rows(frame, locations)
-
-        def blend(part: slice) -> np.ndarray:
-            rows = cells[part]
-            kriged, std = self.members_[_KRIGED].answer(rows, uncertainty)
-            total = sum(
-                weight * (kriged if name == _KRIGED else member(rows))
-                for (name, member), weight in zip(self.members_.items(), self.weights_, strict=True)
-                if weight
-            )
-            return np.column_stack([total, std] if uncertainty else [total])
-
-        found = by_chunk(
-            blend, len(frame), max(2**22 // (cells.values.shape[1] + 26), 2**12), self.n_jobs
-        )
-        quantiles = self.calibration_.around(frame, *found.T) if uncertainty else None
-        return Forecast(np.clip(found[:, 0], *self.bounds_), quantiles)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -221,11 +314,22 @@ class SoilRegressor(
         return tags
 
 
-def _weights(errors: np.ndarray, bundles: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def _with_non_detects(
+    y: np.ndarray, censored: np.ndarray, rows: Rows, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return y with each non-detect's expected value, and y with one likely value for each."""
+    expected, drawn = y.copy(), y.copy()
+    if censored.any():
+        likely = below_limits(y, censored, rows.by_rank)
+        expected[censored] = likely.mean(axis=1)
+        drawn[censored] = np.random.default_rng(seed).permuted(likely, axis=1)[:, 0]
+    return expected, drawn
+
+
+def _weights(errors: np.ndarray, n_locations: int, prior: np.ndarray, worth: float) -> np.ndarray:
     """Return weights of at least 0 that sum to 1, by least squares with a pull to the prior."""
-    errors = errors / np.sqrt(np.bincount(bundles))[bundles, None]
-    errors = errors / (np.sqrt(np.sum((errors @ prior) ** 2) / (bundles.max() + 1)) or 1)
-    pull, firm = np.sqrt(_PRIOR_SAMPLES), 1e3 * np.sqrt(len(errors))
+    errors = errors / (np.sqrt(np.sum((errors @ prior) ** 2) / n_locations) or 1)
+    pull, firm = np.sqrt(worth), 1e3 * np.sqrt(len(errors))
     design = np.vstack([errors, pull * np.eye(len(prior)), np.full(len(prior), firm)])
     weights = optimize.nnls(design, np.r_[np.zeros(len(errors)), pull * prior, firm])[0]
     return weights / weights.sum()

@@ -1,6 +1,7 @@
 """Folds that are as hard to predict as the map."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from sksoil.model_selection._base import SpatialSplitter, Survey
 
 _MAX_POINTS = 3000  # a distribution of distances needs no more
 _MAX_LEAVES = 1500  # hierarchical clustering is quadratic
-_N_CANDIDATES = 60
+_N_SIZES = 61
+_COARSE_STEP = 5
 
 
 class KNNDM(SpatialSplitter):
@@ -95,22 +97,41 @@ class KNNDM(SpatialSplitter):
             ignore_index=True,
         )
 
+    def cluster_folds(self, X: Table, groups: Any = None) -> np.ndarray | None:
+        """Return each row's fold from a quick search, or None if random folds suit the map."""
+        survey = self._survey(X, groups)
+        return (
+            self._best_clusters(survey, refine=False) if survey.n_bundles > self.n_splits else None
+        )
+
     def _splits(self, survey: Survey) -> Iterator[Split]:
         survey.require_bundles(self.n_splits)
-        candidates = [deal(survey.bundles, self.n_splits, self.random_state)]
+        folds = self._best_clusters(survey, refine=True)
+        yield from splits_of(self._random_folds(survey) if folds is None else folds)
+
+    def _random_folds(self, survey: Survey) -> np.ndarray:
+        return deal(survey.bundles, self.n_splits, self.random_state)
+
+    def _best_clusters(self, survey: Survey, *, refine: bool) -> np.ndarray | None:
+        """Try clusterings of a few sizes, and to `refine` also the sizes around the best."""
         between, to_map = self._reference_distances(survey)
-        if stats.ks_2samp(between, to_map, alternative="greater", method="asymp").pvalue < 0.05:
-            candidates += self._clustered_folds(survey)
-        mismatches = [
-            stats.wasserstein_distance(
-                _test_to_train(survey.locations, splits_of(folds), thin=True), to_map
-            )
-            for folds in candidates
-        ]
-        # Rounding lets the same one of two equal candidates win in any unit.
-        yield from splits_of(
-            candidates[np.round(np.divide(mismatches, to_map.mean() or 1), 8).argmin()]
-        )
+        if stats.ks_2samp(between, to_map, alternative="greater", method="asymp").pvalue >= 0.05:
+            return None
+
+        def mismatch(folds: np.ndarray | None) -> float:
+            if folds is None:
+                return np.inf
+            distances = _test_to_train(survey.locations, splits_of(folds), thin=True)
+            # Rounding lets the same one of two equal candidates win in any unit.
+            return round(stats.wasserstein_distance(distances, to_map) / (to_map.mean() or 1), 8)
+
+        folds_of = cache(self._clusterings(survey))
+        mismatch_of = cache(lambda size: mismatch(folds_of(size)))
+        best = min(range(0, _N_SIZES, _COARSE_STEP), key=mismatch_of)
+        if refine:
+            near = range(max(best - _COARSE_STEP, 0), min(best + _COARSE_STEP + 1, _N_SIZES))
+            best = min(near, key=mismatch_of)
+        return folds_of(best) if mismatch_of(best) < mismatch(self._random_folds(survey)) else None
 
     def _reference_distances(self, survey: Survey) -> tuple[np.ndarray, np.ndarray]:
         sites = distinct_rows(survey.locations)
@@ -129,7 +150,8 @@ class KNNDM(SpatialSplitter):
         frame = frame.iloc[_thinned(np.arange(len(frame)))]
         return coordinates_like(frame, survey.coordinates, "the domain").locate(frame)
 
-    def _clustered_folds(self, survey: Survey) -> Iterator[np.ndarray]:
+    def _clusterings(self, survey: Survey) -> Callable[[int], np.ndarray | None]:
+        """Return the function from a size, coarse to fine, to its folds, if those are balanced."""
         centres = survey.centres()[0]
         leaves = np.arange(len(centres))
         side = 2.0**-16
@@ -141,13 +163,15 @@ class KNNDM(SpatialSplitter):
         along = centres[survey.bundles] @ (axis * np.sign(axis[np.abs(axis).argmax()]))
         tree = hierarchy.ward(points)
         largest = max(self.max_share, 1.5 / self.n_splits) * len(leaves)
-        for count in np.unique(np.geomspace(self.n_splits, len(points), _N_CANDIDATES).round()):
-            folds = self._merged(
-                row_ids(hierarchy.fcluster(tree, count, "maxclust")[leaves]), along
-            )
+        counts = np.geomspace(self.n_splits, len(points), _N_SIZES).round()
+
+        def folds_of(size: int) -> np.ndarray | None:
+            clusters = hierarchy.fcluster(tree, counts[size], "maxclust")[leaves]
+            folds = self._merged(row_ids(clusters), along)
             sizes = np.bincount(folds, minlength=self.n_splits)
-            if sizes.all() and sizes.max() <= largest:
-                yield folds
+            return folds if sizes.all() and sizes.max() <= largest else None
+
+        return folds_of
 
     def _merged(self, clusters: np.ndarray, along: np.ndarray) -> np.ndarray:
         """Give large clusters a fold each, and deal the others out along the survey's main axis."""
