@@ -99,7 +99,12 @@ EXPECTED_FAILURES = {
 
 def expected_failures(estimator):
     if isinstance(estimator, sksoil.ConformalRegressor) and is_spatial(estimator):
-        return {EQUIVALENCE: "The check's folds train only on replicates of their test rows."}
+        too_few = "The check's 16 rows lie at 4 locations, too few for 5 folds."
+        return {
+            EQUIVALENCE: "The check's folds train only on replicates of their test rows.",
+            "check_sample_weights_shape": too_few,
+            "check_sample_weights_not_overwritten": too_few,
+        }
     return EXPECTED_FAILURES.get(type(estimator).__name__, {})
 
 

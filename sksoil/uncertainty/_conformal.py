@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 
 from sksoil._calibration.quantiles import Calibration, read_bounds, require_samples
 from sksoil._core.coordinates import Coords
@@ -231,7 +231,9 @@ class ConformalRegressor(QuantileMixin, RegressorMixin, _Conformal):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        inner = get_tags(self.estimator).target_tags
+        tags.target_tags.multi_output = inner.multi_output
+        tags.target_tags.single_output = inner.single_output
         return tags
 
 
