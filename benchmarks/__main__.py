@@ -7,6 +7,7 @@ from functools import partial
 from benchmarks import (
     accuracy,
     covariates,
+    default_model,
     dsmart,
     geographical,
     harness,
@@ -27,6 +28,7 @@ for module in (
     geographical,
     dsmart,
     learners,
+    default_model,
     covariates,
     profiles,
     scaling,

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 import sksoil
 from benchmarks.accuracy import SEEDS, pykrige_and_forest
 from benchmarks.harness import Case
-from benchmarks.surveys import DATA, by_task, eight_tasks, further_tasks, print_table
+from benchmarks.surveys import DATA, by_task, eight_tasks, further_tasks, locations, print_table
 from sksoil._presets import MODELS
 from sksoil._trees.packing import default_forest
 from sksoil.datasets import make_landscape
@@ -43,6 +43,33 @@ def _rivals(X, y, cv):
     return pd.concat([_rmse(forests, numbers, y, cv), _rmse(others, X, y, cv)])["rmse"]
 
 
+def _pykrige(X, y, train, test):
+    return pykrige_and_forest(X, y, train, test, 0)[0]
+
+
+def _gpboost(X, y, train, test):
+    """Boost small trees together with an exponential Gaussian process over x and y."""
+    import gpboost
+
+    numbers = pd.get_dummies(X, dtype=float).to_numpy()
+    places = numbers[:, :2] - numbers[:, :2].mean(axis=0)
+    process = gpboost.GPModel(gp_coords=places[train], cov_function="exponential")
+    settings = {"learning_rate": 0.03, "max_depth": 3, "min_data_in_leaf": 10, "verbose": -1}
+    deviation = y[train].std()  # the size of its steps depends on the target's unit
+    samples = gpboost.Dataset(numbers[train], y[train] / deviation)
+    model = gpboost.train(settings, samples, num_boost_round=100, gp_model=process)
+    return deviation * model.predict(numbers[test], gp_coords_pred=places[test])["response_mean"]
+
+
+def _catboost(X, y, train, test):
+    """Use CatBoost's own defaults, with x and y among the covariates."""
+    from catboost import CatBoostRegressor
+
+    numbers = pd.get_dummies(X, dtype=float).to_numpy()
+    model = CatBoostRegressor(random_seed=0, verbose=False, allow_writing_files=False)
+    return model.fit(numbers[train], y[train]).predict(numbers[test])
+
+
 def _default_model(X, y, cv):
     ours, rivals = _rmse(sksoil.SoilRegressor(random_state=0), X, y, cv).iloc[0], _rivals(X, y, cv)
     return ours["rmse"], {
@@ -54,11 +81,15 @@ def _default_model(X, y, cv):
 
 def _with_random_folds(X, y):
     # Without the replicates of its test rows, as `evaluate` trains.
-    places = X.groupby(["x", "y"]).ngroup().to_numpy()
+    places = locations(X)
     cv = [(a[~np.isin(places[a], places[b])], b) for a, b in _random_folds(X, SEEDS)]
     rmse, row = _default_model(X, y, cv)
-    errors = np.hstack([pykrige_and_forest(X, y, a, b, 0)[0] - y[b] for a, b in cv])
-    return row | {"of PyKrige": rmse / np.sqrt(np.mean(errors**2))}
+    peers = {"PyKrige": _pykrige, "GPBoost": _gpboost, "CatBoost": _catboost}
+    for name, predict in peers.items():
+        errors = np.hstack([predict(X, y, train, test) - y[test] for train, test in cv])
+        row[f"of {name}"] = rmse / np.sqrt(np.mean(errors**2))
+    row["of the best rival"] = max(row["of the best rival"], *(row[f"of {name}"] for name in peers))
+    return row
 
 
 def _with_knndm(X, y):
