@@ -11,6 +11,7 @@ from benchmarks import (
     dsmart,
     geographical,
     harness,
+    job,
     kriging,
     learners,
     mapping,
@@ -23,6 +24,7 @@ BENCHMARKS = {}
 for module in (
     kriging,
     mapping,
+    job,
     accuracy,
     validation,
     geographical,
