@@ -87,7 +87,9 @@ def in_r(folder):
 
 def whole_job():
     """Print a row per survey and program."""
-    print("\n| Work | Program | Seconds | CPU seconds | Peak MB | Time ratio |\n" + "|---" * 6 + "|")
+    print(
+        "\n| Work | Program | Seconds | CPU seconds | Peak MB | Time ratio |\n" + "|---" * 6 + "|"
+    )
     for title, prepare in WORK.items():
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)

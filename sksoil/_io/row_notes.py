@@ -4,7 +4,9 @@ import pandas as pd
 
 from sksoil._core.parameters import listing
 
+BELOW_A_LIMIT = "below a limit"
 DROPPED = "row dropped"
+GROSS_ERROR = "a gross error"
 REPLICATE = "kept as a replicate"
 
 

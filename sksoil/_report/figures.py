@@ -18,6 +18,7 @@ from sksoil._io.legends import class_colours
 from sksoil._report.study import OURS, Study, Target
 from sksoil._report.text import with_unit
 from sksoil.kriging import empirical_variogram
+from sksoil.metrics import Comparison
 
 _MOST_COVARIATES = 25
 _MOST_FOLDS = 20
@@ -140,7 +141,9 @@ def _variogram(study: Study, target: Target, unit: str, length: str) -> Axes:
     source = study.model
     if not study.kriges:
         held_out = target.held_out
-        errors = held_out["observed"] - held_out["prediction"]
+        observed, prediction = held_out[["observed", "prediction"]].to_numpy().T
+        compared = Comparison(observed, prediction, censored=held_out.get("censored"))
+        errors = observed - compared.scored_prediction
         source = empirical_variogram(_points(study).iloc[held_out.index], errors)
     ax = plot.variogram(source, ax=_axes(6.5, 3.6))
     ax.set_ylabel(with_unit("Semivariance", unit) + ("²" if unit else ""))

@@ -15,6 +15,7 @@ from sksoil._io.preview import read_preview
 from sksoil._io.sources import Rasters
 from sksoil._report import figures, text
 from sksoil._report.study import Study, Target
+from sksoil.base import takes_censored
 from sksoil.raster import predict_raster
 
 PREVIEW_SIDE = 600  # a page can show no more cells
@@ -46,7 +47,7 @@ class Report:
         }
 
     def html(self, settings: dict[str, Any], **tables: pd.DataFrame | None) -> str:
-        """Return the page. The tables may be `dropped`, `changed` and `zones`."""
+        """Return the page. The tables may be `outliers`, `dropped`, `changed` and `zones`."""
         study = self.study
         loader = jinja2.PackageLoader(__package__, ".")
         environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
@@ -67,6 +68,8 @@ class Report:
             coverage=f"{study.coverage:.0%}",
             has_limits=study.has_limits,
             n_samples=len(study.samples.frame),
+            n_censored=study.n_censored,
+            takes_censored=takes_censored(study.model),
             n_locations=int(study.samples.layout.bundles(study.samples.frame, None).max()) + 1,
             covariates=[str(name) for name in study.covariates],
             components=text.components(study.numeric_covariates),

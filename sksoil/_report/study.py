@@ -112,6 +112,7 @@ class Study:
             "cv": splits,
             "groups": samples.groups,
             "sample_weight": samples.weights,
+            "censored": samples.censored,
             "n_jobs": n_jobs,
         }
         models = {OURS: model}
@@ -138,6 +139,11 @@ class Study:
     def frozen(self) -> bool:
         """Whether a part of the model may have seen the samples that a fold holds out."""
         return self.description.frozen
+
+    @property
+    def n_censored(self) -> int:
+        """The number of non-detects."""
+        return 0 if self.samples.censored is None else int(self.samples.censored.sum())
 
     @property
     def covariates(self) -> pd.DataFrame:

@@ -113,6 +113,8 @@ def _about_intervals(study: Study, target: Target, unit: str) -> str:
         judgement = "so they are too narrow"
     elif scores["picp"] > asked + tolerance:
         judgement = "so they are cautious"
+    if study.n_censored and scores["picp"] >= asked - tolerance:  # it is only an upper bound
+        judgement = f"giving {study.n_censored:,} non-detects the benefit of the doubt"
     return (
         f"Its {asked:.0%} intervals were {_difference(scores['interval_width'], unit)} wide on "
         f"average and held {scores['picp']:.0%} of those samples, {judgement}."

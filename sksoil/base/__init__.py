@@ -34,6 +34,7 @@ from sksoil.base._mixins import (
     WeightsMixin,
     WrapperMixin,
 )
+from sksoil.base._routing import takes_censored
 from sksoil.base._samples import Samples
 from sksoil.base._steps import (
     is_search,
@@ -80,6 +81,7 @@ __all__ = [
     "locating_options",
     "seeded_clone",
     "steps",
+    "takes_censored",
     "takes_classes",
     "tuned",
     "with_default_part",

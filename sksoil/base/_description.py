@@ -36,6 +36,8 @@ class Description:
         Whether refitting leaves a part as it is, which may then have seen a held-out sample.
     samples : Samples
         What the model was fitted to; in a Pipeline, its last step.
+    outliers : ndarray of int
+        The positions in X of the samples that it left out as gross errors.
     targets : sequence of str
         The names of several targets.
     bounds : (float, float)
@@ -64,6 +66,7 @@ class Description:
     frozen: bool = False
     # What it predicts.
     samples: Samples | None = None
+    outliers: np.ndarray | None = None
     targets: Sequence[Label] | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     # What a report or a plot shows.

@@ -1,6 +1,7 @@
 """Hand groups and weights to the parts of a model that take them, with routing on or off."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,12 @@ from sksoil.base._steps import has_search, is_search
 
 def fit_to(model: Any, samples: Samples) -> Any:
     """Fit a model that is ours to change, and return it."""
+    if samples.censored is not None and not takes_censored(model):
+        samples = _at_half_the_limit(samples)
     params = _without_none(samples.params)
-    metadata = _without_none({"groups": samples.groups, "sample_weight": samples.weights})
+    metadata = _without_none(
+        {"groups": samples.groups, "sample_weight": samples.weights, "censored": samples.censored}
+    )
     # Only by routing can a search hand groups to its estimator as well as to its splitter.
     needs_routing = bool(metadata) and has_search(model)
     if needs_routing or get_config()["enable_metadata_routing"]:
@@ -31,6 +36,16 @@ def fit_to(model: Any, samples: Samples) -> Any:
                 return model.fit(samples.X, samples.named_y, **routed)
     with config_context(enable_metadata_routing=False):
         return model.fit(samples.X, samples.named_y, **params, **_plain_arguments(model, metadata))
+
+
+def takes_censored(model: Any) -> bool:
+    """Tell whether a model can be told of non-detects. Any other is fitted to half their limits."""
+    return bool(_keyword(model, "censored"))
+
+
+def _at_half_the_limit(samples: Samples) -> Samples:
+    is_halved = samples.censored & (samples.y > 0)  # half a negative limit would lie above it
+    return replace(samples, y=np.where(is_halved, samples.y / 2, samples.y), censored=None)
 
 
 def _without_none(arguments: dict[str, Any]) -> dict[str, Any]:

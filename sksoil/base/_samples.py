@@ -16,6 +16,8 @@ from sksoil._core.tables import (
     Label,
     Table,
     as_frame,
+    read_classes,
+    read_flags,
     read_target,
     read_weights,
     take_rows,
@@ -42,6 +44,8 @@ class Samples:
         Further arguments of `fit`. Those with a value per row follow the rows.
     targets : list or None
         The names of several targets.
+    censored : ndarray of bool, shape (n,), or None
+        Where y is a detection limit, and the value lies below it.
 
     Examples
     --------
@@ -61,6 +65,7 @@ class Samples:
     weights: np.ndarray | None = None
     params: dict[str, Any] = field(default_factory=dict)
     targets: list[Label] | None = None
+    censored: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -70,6 +75,7 @@ class Samples:
         *,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
         params: dict[str, Any] | None = None,
         coords: Coords = "auto",
         crs: Any = None,
@@ -87,13 +93,18 @@ class Samples:
         weights = read_weights(sample_weight, n_rows)
         layout = Layout.of(frame, coords, crs)
         samples = cls(X, None, frame, layout, np.arange(n_rows), n_rows, ids, weights, params or {})
+        if (flags := read_flags("censored", censored, n_rows)).any():
+            samples = replace(samples, censored=flags)
         if weights is not None and not weights.all():
             samples = samples.take(np.flatnonzero(weights))
             if np.shape(y)[:1] == (n_rows,):
                 y = take_rows(y, samples.positions)
         if weights is not None and np.isin(weights, (0, 1)).all():
             samples = replace(samples, weights=None)  # a forest draws otherwise if it gets any
-        return replace(samples, y=read_y(y, len(samples)), targets=target_names(y))
+        values = read_y(y, len(samples))
+        if flags.any() and (values.ndim > 1 or read_y is read_classes):
+            raise ValueError("censored is for one numeric target; got classes or several targets.")
+        return replace(samples, y=values, targets=target_names(y))
 
     @classmethod
     def of(cls, frame: pd.DataFrame, y: np.ndarray) -> "Samples":
@@ -128,6 +139,7 @@ class Samples:
             weights=follow(self.weights),
             params={name: follow(values) for name, values in self.params.items()},
             targets=self.targets,
+            censored=follow(self.censored),
         )
 
     def renumbered(self, splits: Any) -> list[Split]:

@@ -59,10 +59,18 @@ class Wrapper(WrapperMixin, GroupsMixin, WeightsMixin, BaseEstimator):
         """Return what maps, validation and reports need to know of the fitted model."""
         own = Description(coordinates=self.samples_.layout.coordinates)
         inner = describe(self.fitted_estimator())
+        # Only `estimator_` is fitted to the samples as they are, and only if it is not frozen.
+        outliers = None
+        if inner.outliers is not None and hasattr(self, "estimator_") and not inner.frozen:
+            outliers = self.samples_.positions[inner.outliers]
         return (
             inner.without_answers()
             .after(own)
-            .stating(samples=self.samples_, targets=inner.targets or self.samples_.targets)
+            .stating(
+                samples=self.samples_,
+                outliers=outliers,
+                targets=inner.targets or self.samples_.targets,
+            )
         )
 
     def get_metadata_routing(self) -> MetadataRouter:

@@ -10,10 +10,12 @@ from sksoil._presets import MODELS
 from sksoil.cli import _options as shared
 from sksoil.cli._options import EXISTING, FILE, FOLDER
 
+_MOST_NAMED = 20
+
 
 def _map_and_print(*arguments: Any, **options: Any) -> None:
     from sksoil._core.parameters import listing
-    from sksoil._io.row_notes import summary
+    from sksoil._io.row_notes import GROSS_ERROR, summary
     from sksoil.workflow import map_survey
 
     command = shlex.join(["sksoil", *click.get_current_context().meta["arguments"]])
@@ -21,8 +23,15 @@ def _map_and_print(*arguments: Any, **options: Any) -> None:
     n_used, n_columns = result.X.shape
     n_rows = n_used + len(result.dropped)
     click.echo(f"Using {n_used:,} of {n_rows:,} samples and {n_columns - 2} covariates.")
-    for reason, lines in result.dropped.groupby("reason")["line"]:
+    is_outlier = result.dropped["reason"] == GROSS_ERROR
+    for reason, lines in result.dropped[~is_outlier].groupby("reason")["line"]:
         click.echo(f"  Dropped {len(lines):,}, {reason}: line {listing(lines)}")
+    if len(outliers := result.dropped[is_outlier]):
+        named = [f"line {row.line} ({row.value})" for row in outliers.itertuples()]
+        if len(named) > _MOST_NAMED:
+            named[_MOST_NAMED:] = ["and more in dropped.csv"]
+        click.echo(f"  Dropped {len(outliers):,}, {GROSS_ERROR}: {', '.join(named)}")
+        click.echo("    The scores leave them out too. If they are real, add --keep-outliers.")
     for line in summary(result.changed.assign(column=result.y.name)):
         click.echo(f"  A value {line}")
     click.echo(" ".join(result.verdict))
@@ -57,9 +66,14 @@ def _map_and_print(*arguments: Any, **options: Any) -> None:
 @click.option("--encoding", default="utf-8-sig", help="Of a text file, such as cp1252.")
 @click.option(
     "--below-limit",
-    type=click.Choice(["half", "limit", "zero", "missing"]),
-    default="half",
-    help="What a value such as <0.05 becomes.",
+    type=click.Choice(["censored", "half", "limit", "zero", "missing"]),
+    default="censored",
+    help="What a value such as <0.05 becomes. Censored is an unknown value below the limit.",
+)
+@click.option(
+    "--drop-outliers/--keep-outliers",
+    default=True,
+    help="Whether gross errors, such as a lost decimal mark, are left out and named.",
 )
 @shared.categorical
 @shared.mask

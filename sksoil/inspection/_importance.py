@@ -18,6 +18,7 @@ from sksoil._core.parameters import check_number
 from sksoil._core.tables import Table, read_classes, read_targets
 from sksoil.base import Samples, fast_predict, held_out, locating_options
 from sksoil.inspection._players import Players, pieced, players_of
+from sksoil.metrics import Comparison
 from sksoil.model_selection import validation_folds
 
 _VALUES_PER_CALL = 2**21
@@ -32,6 +33,7 @@ def importance(
     together: Mapping[str, Any] | None = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
     n_repeats: int = 5,
     loss: Callable[[np.ndarray, np.ndarray], float] | None = None,
     coords: Coords = "auto",
@@ -59,6 +61,8 @@ def importance(
         Rows that stay in one fold.
     sample_weight : array-like of shape (n,), optional
         For the fits, and for `loss` by that keyword.
+    censored : array-like of bool, shape (n,), optional
+        As for :func:`~sksoil.model_selection.evaluate`.
     n_repeats : int, default=5
     loss : function of observed and predicted, optional
         By default the RMSE, or for a classifier the share of errors.
@@ -93,6 +97,7 @@ def importance(
         y,
         groups=groups,
         sample_weight=sample_weight,
+        censored=censored,
         coords=coords,
         crs=crs,
         read_y=read_classes if of_classes else read_targets,
@@ -117,9 +122,11 @@ def importance(
     if tested.weights is not None:
         measure = partial(measure, sample_weight=tested.weights)
     observed = tested.y.reshape(len(tested), -1)
-    losses = np.array(
-        [list(map(measure, observed.T, trial.T)) for trial in np.concatenate(found, axis=1)]
-    )
+    trials = np.concatenate(found, axis=1)
+    if tested.censored is not None:
+        compared = partial(Comparison, tested.y, censored=tested.censored)
+        trials = np.array([compared(trial[:, 0]).scored_prediction[:, None] for trial in trials])
+    losses = np.array([list(map(measure, observed.T, trial.T)) for trial in trials])
     rises = (losses[1:] - losses[0]).reshape(len(players), n_repeats, -1)
     overall = rises.mean(axis=2)
     table = pd.DataFrame(

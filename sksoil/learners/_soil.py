@@ -17,6 +17,7 @@ from sksoil._core.coordinates import Coords
 from sksoil._core.depths import depth_column, read_depths
 from sksoil._core.folds import deal
 from sksoil._core.geometry import ScaledFrame
+from sksoil._core.outliers import gross_errors
 from sksoil._core.parallel import by_chunk, in_threads, single_threaded_blas
 from sksoil._core.tables import Table, read_error_variance, read_flags
 from sksoil._gp.terms import Prior
@@ -33,7 +34,6 @@ from sksoil.base import (
 from sksoil.learners._censoring import below_limits
 from sksoil.learners._features import Features, Rows
 from sksoil.learners._members import Process, Training, Trees
-from sksoil.learners._outliers import gross_errors
 from sksoil.learners._scale import DepthAxis
 from sksoil.model_selection import KNNDM
 
@@ -301,6 +301,7 @@ class SoilRegressor(
                 self.encoding_,
                 depth=self.depth,
                 samples=self.samples_,
+                outliers=self.outliers_,
                 bounds=self.bounds_,
                 members=self.summary_,
                 variogram=self.variogram_,

@@ -25,6 +25,8 @@ class Comparison:
     weights : ndarray of shape (n,), optional
     limits, quantiles : ndarray, optional
         With a last axis of 2, and of the 19 levels from 0.05 to 0.95.
+    censored : ndarray of bool, shape (n,), optional
+        Where the observation is a detection limit. See :ref:`non-detects`.
 
     Examples
     --------
@@ -37,6 +39,7 @@ class Comparison:
     weights: Any = None
     limits: Any = None
     quantiles: Any = None
+    censored: Any = None
 
     @classmethod
     def of(
@@ -75,14 +78,30 @@ class Comparison:
                 self.weights,
                 column(self.limits, target),
                 column(self.quantiles, target),
+                self.censored,
             )
             for target in range(self.observed.shape[1])
         ]
 
+    @property
+    def scored_prediction(self) -> np.ndarray:
+        """The prediction. Any below the limit of a non-detect is right, and counts as the limit."""
+        if self.censored is None:
+            return self.prediction
+        return np.where(self.censored, np.maximum(self.prediction, self.observed), self.prediction)
+
+    @property
+    def _observed_for_limits(self) -> np.ndarray:
+        """The observations; for a non-detect the possible value that is nearest to the median."""
+        if self.censored is None or self.quantiles is None:
+            return self.observed
+        median = self.quantiles[:, len(LEVELS) // 2]
+        return np.where(self.censored, np.minimum(median, self.observed), self.observed)
+
     def below_quantiles(self) -> pd.Series:
         """Return the share of one target's observations at or below each quantile."""
         shares = _interval.quantile_coverage(
-            self.observed, self.quantiles, sample_weight=self.weights
+            self._observed_for_limits, self.quantiles, sample_weight=self.weights
         )
         return pd.Series(shares, LEVELS)
 
@@ -98,7 +117,8 @@ class Comparison:
         def weighted(metric: Callable, *arguments: Any) -> Callable[[], float]:
             return lambda: metric(*arguments, sample_weight=self.weights)
 
-        pair = self.observed, self.prediction
+        pair = self.observed, self.scored_prediction
+        observed = self._observed_for_limits
         return {
             "me": weighted(_point.mean_error, *pair),
             "mae": weighted(mean_absolute_error, *pair),
@@ -108,12 +128,10 @@ class Comparison:
             "rsr": weighted(_point.rsr, *pair),
             "rpiq": weighted(_point.rpiq, *pair),
             "concordance": weighted(_point.concordance, *pair),
-            "picp": weighted(_interval.picp, self.observed, self.limits),
+            "picp": weighted(_interval.picp, observed, self.limits),
             "interval_width": weighted(_interval.interval_width, self.limits),
-            "interval_score": weighted(
-                _interval.interval_score, self.observed, self.limits, coverage
-            ),
-            "crps": weighted(_interval.crps, self.observed, self.quantiles, LEVELS),
+            "interval_score": weighted(_interval.interval_score, observed, self.limits, coverage),
+            "crps": weighted(_interval.crps, observed, self.quantiles, LEVELS),
             "quantile_error": lambda: (self.below_quantiles() - LEVELS).abs().mean(),
         }
 

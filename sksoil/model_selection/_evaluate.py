@@ -34,7 +34,7 @@ class Evaluation:
         `model`, `fold`, `metric`, `value`.
     predictions : DataFrame
         `model`, `fold`, `row` (the position in X), `observed`, `prediction` and, for models with
-        uncertainty, `lower` and `upper`.
+        uncertainty, `lower` and `upper`. With non-detects, `censored` marks them.
     quantile_coverage : DataFrame
         `model`, `quantile`, and the share of held-out values `below` it.
     train_scores : DataFrame or None
@@ -82,6 +82,7 @@ def evaluate(
     cv: Any = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
     coverage: float = 0.9,
     return_train_score: bool = False,
     return_estimator: bool = False,
@@ -107,6 +108,9 @@ def evaluate(
         Further rows that stay together.
     sample_weight : array-like of shape (n,), optional
         For the fits and the scores. A row of weight 0 is neither trained on nor tested.
+    censored : array-like of bool, shape (n,), optional
+        Where y is a detection limit. A model whose `fit` takes no `censored` gets half the limit.
+        See :ref:`non-detects` for the scores.
     coverage : float, default=0.9
         Of the intervals that are scored.
     return_train_score, return_estimator : bool, default=False
@@ -137,6 +141,7 @@ def evaluate(
         y,
         groups=groups,
         sample_weight=sample_weight,
+        censored=censored,
         coords=coords,
         crs=crs,
         read_y=read_classes if of_classes else read_targets,
@@ -227,7 +232,8 @@ def _compare(
     def at(rows: np.ndarray) -> Comparison:
         result = forecast(fitted, take_rows(samples.X, rows), uncertainty=not is_classifier(fitted))
         weights = None if samples.weights is None else samples.weights[rows]
-        return Comparison.of(result, samples.y[rows], weights, coverage)
+        censored = None if samples.censored is None else samples.censored[rows]
+        return replace(Comparison.of(result, samples.y[rows], weights, coverage), censored=censored)
 
     train, test = split
     return _Fold(at(test), at(train) if on_train else None, fitted if keep else None)
@@ -237,4 +243,6 @@ def _as_table(comparison: Comparison, rows: np.ndarray) -> pd.DataFrame:
     columns = {"observed": comparison.observed, "prediction": comparison.prediction}
     if comparison.limits is not None:
         columns["lower"], columns["upper"] = comparison.limits.T
+    if comparison.censored is not None:
+        columns["censored"] = comparison.censored
     return pd.DataFrame(columns, index=rows)

@@ -1,6 +1,7 @@
 """Figures of cross-validation results."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,13 @@ def _by_model(table: pd.DataFrame, model: Any = None) -> Iterator[tuple[int, str
 def _scatter(ax: Axes, evaluation: Evaluation, model: Any, heights: Any) -> None:
     for i, name, rows in _by_model(evaluation.predictions, model):
         size = np.clip(3000 / len(rows), 1, 16)
-        ax.scatter(
-            rows["prediction"], heights(rows), size, label=name, alpha=0.6, linewidths=0, **style(i)
-        )
+        draw = partial(ax.scatter, s=size, alpha=0.6, linewidths=0)
+        censored = rows.get("censored", pd.Series(False, rows.index))
+        measured, below = rows[~censored], rows[censored]
+        draw(measured["prediction"], heights(measured), label=name, **style(i))
+        if len(below):
+            label = f"{name}, non-detects at their limit"
+            draw(below["prediction"], heights(below), label=label, color="0.3", marker="v")
     ax.legend(frameon=False, markerscale=np.sqrt(30 / size))
 
 

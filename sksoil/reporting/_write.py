@@ -39,6 +39,7 @@ def write_report(
     cv: Any = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
     dropped: pd.DataFrame | None = None,
     mask: Any = None,
     like: Any = None,
@@ -50,7 +51,8 @@ def write_report(
     """Validate a fitted model, and describe its map in one HTML file that needs no network.
 
     The model is refitted on each fold. See :doc:`/getting-started` for what the report holds. A
-    model with a frozen part cannot be validated, and its report says so.
+    model with a frozen part cannot be validated, and its report says so. Samples that the model
+    left out as gross errors are listed, and left out of the validation too.
 
     Parameters
     ----------
@@ -69,6 +71,8 @@ def write_report(
         Rows that stay in one fold.
     sample_weight : array-like of shape (n,), optional
         For the refits and the scores. Give the weights that the model was fitted with.
+    censored : array-like of bool, shape (n,), optional
+        Where y is a detection limit. See :ref:`non-detects`.
     dropped : DataFrame, optional
         Rows to list as unused, such as the report of :func:`~sksoil.survey.read_samples`.
     random_state : int, default=0
@@ -87,11 +91,13 @@ def write_report(
         y,
         groups=groups,
         sample_weight=sample_weight,
+        censored=censored,
         coords=own_coords,
         crs=own_crs,
         read_y=read_classes if is_classifier(model) else read_targets,
     )
     samples = _in_models_unit(samples, model)
+    samples, outliers = _without_outliers(samples, model)
     grid, samples_crs = _locate(samples, rasters, like)
     domain = domain_points(
         rasters, mask=mask, like=like, crs=samples_crs, random_state=random_state
@@ -119,7 +125,8 @@ def write_report(
     )
     if dropped is not None and "action" in dropped:
         dropped = dropped[dropped["action"] == DROPPED]
-    page = Report(study, maps, rasters, mask, unit).html({"Seed": random_state}, dropped=dropped)
+    report = Report(study, maps, rasters, mask, unit)
+    page = report.html({"Seed": random_state}, outliers=outliers, dropped=dropped)
     path = Path(out).expanduser()
     with staging(path.parent) as scratch:
         (scratch / path.name).write_text(page, encoding="utf-8")
@@ -133,6 +140,20 @@ def _in_models_unit(samples: Samples, model: Any) -> Samples:
         return samples
     is_same = np.isclose(np.abs(own.y).sum(), np.abs(samples.y).sum(), rtol=0.2)
     return samples if is_same else replace(samples, y=own.y)
+
+
+def _without_outliers(samples: Samples, model: Any) -> tuple[Samples, pd.DataFrame | None]:
+    """Take out the model's gross errors, and list them by their labels in X."""
+    own = describe(model)
+    if own.outliers is None or own.frozen or samples.targets:
+        return samples, None
+    if own.samples is not None and own.samples.n_read != samples.n_read:  # these are other rows
+        return samples, None
+    is_outlier = np.isin(samples.positions, own.outliers)
+    labels = samples.frame.index[is_outlier]
+    values = [f"{value:.10g}" for value in samples.y[is_outlier]]
+    outliers = pd.DataFrame({labels.name or "row": list(labels), "value": values})
+    return samples.take(np.flatnonzero(~is_outlier)), outliers
 
 
 def _locate(samples: Samples, rasters: Rasters, like: Any) -> tuple[Grid, Any]:

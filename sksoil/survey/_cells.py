@@ -9,7 +9,7 @@ import pandas as pd
 from sksoil._core.nodata import NODATA_CODES, SHORT_CODES
 from sksoil._core.parameters import listing
 
-BELOW_LIMIT = {"half": 0.5, "limit": 1.0, "zero": 0.0, "missing": np.nan}
+BELOW_LIMIT = {"half": 0.5, "limit": 1.0, "zero": 0.0, "missing": np.nan, "censored": 1.0}
 _BLANKS = r"|-+|–|—|\.|\?|na|n/a|n\.a\.?|nan|null|none|missing|#[a-z/0]+[!?]?"  # noqa: RUF001
 _UNDETERMINED = r"n\.?\s?[dbn]\.?|b\.?d\.?l?\.?|not (?:detected|determined)|trace|tr\.?|<\s*[a-z.]+"
 _SPACES = "[ \u00a0\u202f'\u2019]"

@@ -8,7 +8,8 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from sksoil._core.parameters import listing
-from sksoil.survey._cells import TextColumn, is_missing_code
+from sksoil._io.row_notes import BELOW_A_LIMIT
+from sksoil.survey._cells import BELOW_LIMIT, TextColumn, is_missing_code
 
 _NUMBER_SHARE = 0.8  # of a column's filled cells, for the rest to count as slips
 
@@ -37,7 +38,7 @@ def with_numbers(
     has_target: bool,
     decimal: str | None,
     delimiter: str | None,
-    below: float,
+    below_limit: str,
     report: Report,
 ) -> pd.DataFrame:
     """Turn the columns that hold numbers into numbers, and tidy the others."""
@@ -83,8 +84,7 @@ def with_numbers(
             continue
         under, over = (numbers.notna() & parsed.signs.isin(list(signs)) for signs in ("<≤", ">≥"))
         unread = numbers.isna() & ~parsed.blank
-        action = "taken as missing" if np.isnan(below) else f"taken as {below:g} times the limit"
-        report.add(each(under), name, "below a limit", action)
+        report.add(each(under), name, BELOW_A_LIMIT, _action(below_limit))
         report.add(each(over), name, "above a limit", "taken as the limit")
         report.add(each(unread), name, "not a number", "taken as missing")
         others = cells[name].drop(texts.index).dropna()
@@ -105,12 +105,18 @@ def with_numbers(
                 f"spreadsheet may only show as percentages. Format it as plain numbers, and remove "
                 f"the % signs."
             )
-        values = each(numbers.mask(under, numbers * below))
+        values = each(numbers.mask(under, numbers * BELOW_LIMIT[below_limit]))
         values[stored.index] = stored
         values = _without_codes(values, name, report)
         whole = values.notna().all() and (values % 1 == 0).all() and values.abs().max() < 2**53
         table[name] = values.astype(int) if whole else values
     return table
+
+
+def _action(below_limit: str) -> str:
+    if below_limit in ("missing", "censored"):
+        return f"taken as {below_limit}"
+    return f"taken as {BELOW_LIMIT[below_limit]:g} times the limit"
 
 
 def _is_number(cell: Any) -> bool:

@@ -12,7 +12,7 @@ from sksoil._core.coordinates import Coordinates, Coords, find_coordinates, know
 from sksoil._core.geometry import diagonal
 from sksoil._core.parameters import check_choice, listing
 from sksoil._core.tables import find_column
-from sksoil._io.row_notes import DROPPED, REPLICATE, summary
+from sksoil._io.row_notes import BELOW_A_LIMIT, DROPPED, REPLICATE, summary
 from sksoil.survey._cells import BELOW_LIMIT
 from sksoil.survey._columns import Report, with_numbers
 from sksoil.survey._sheets import read_sheet
@@ -52,8 +52,9 @@ def read_samples(
     decimal : {".", ","}, optional
         Needed only where the file's numbers could be read both ways.
     encoding : str, default="utf-8-sig"
-    below_limit : {"half", "limit", "zero", "missing"}, default="half"
-        What a value such as "<0.05" becomes.
+    below_limit : {"half", "limit", "zero", "missing", "censored"}, default="half"
+        What a value such as "<0.05" becomes. With "censored" it is the limit, and is marked in a
+        further column, such as `Se_censored` for `Se`. The target always gets one.
     return_report : bool, default=False
         Without the report, a warning sums it up.
 
@@ -82,9 +83,7 @@ def read_samples(
     located = find_coordinates(cells, coords, crs, any_scale=True)
     needed = [*located.columns] if target is None else [*located.columns, target]
     report = Report(cells)
-    table = with_numbers(
-        cells, needed, target is not None, decimal, delimiter, BELOW_LIMIT[below_limit], report
-    )
+    table = with_numbers(cells, needed, target is not None, decimal, delimiter, below_limit, report)
     points = pd.DataFrame(located.east_north(table), table.index)
     kept = points.notna().all(axis=1)
     report.add(~kept, None, "no coordinates", DROPPED)
@@ -107,6 +106,8 @@ def read_samples(
     table = pd.DataFrame(
         table[kept].drop(columns=[c for c in table if table[c].dtype.name == "geometry"])
     )
+    if below_limit == "censored":
+        table = _with_flags(table, report.table(), target)
     geometry = geopandas.points_from_xy(*points[kept].to_numpy().T)
     known = located.crs or (4326 if located.geographic else None)
     table = table.rename(columns={"geometry": "geometry_text"})
@@ -117,6 +118,15 @@ def read_samples(
         message = f"{title}: {'; '.join(lines)}. return_report=True lists them all."
         warnings.warn(message, SampleWarning, stacklevel=2)
     return samples
+
+
+def _with_flags(table: pd.DataFrame, notes: pd.DataFrame, target: str | None) -> pd.DataFrame:
+    """Add a column that marks the non-detects, for the target and each column that has some."""
+    lines = dict(list(notes[notes["problem"] == BELOW_A_LIMIT].groupby("column")["line"]))
+    if target is not None:
+        lines.setdefault(target, [])
+    flags = {f"{name}_censored": table.index.isin(below) for name, below in lines.items()}
+    return table.rename(columns={name: f"{name} (2)" for name in flags}).assign(**flags)
 
 
 def _distinct_names(columns: pd.Index, vital: list, title: str) -> list[str]:

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
@@ -17,7 +16,7 @@ from sksoil._io.vectors import read_zones
 from sksoil._presets import MODELS
 from sksoil._report.page import Report
 from sksoil._report.study import Study
-from sksoil.base import Samples
+from sksoil.base import describe, fit_copy, takes_censored
 from sksoil.learners import SoilRegressor
 from sksoil.raster import domain_points, predict_raster, regional_mean
 from sksoil.uncertainty import ConformalRegressor
@@ -44,7 +43,8 @@ def map_survey(
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
-    below_limit: str = "half",
+    below_limit: str = "censored",
+    drop_outliers: bool = True,
     categorical: Any = None,
     mask: Any = None,
     like: Any = None,
@@ -81,8 +81,12 @@ def map_survey(
         An elevation model, whose default :func:`~sksoil.covariates.terrain` metrics are added.
     zones, zone_name : optional
         Polygons to give a :func:`~sksoil.raster.regional_mean` for, and the column that names them.
-    coords, crs, sheet, decimal, encoding, below_limit
+    coords, crs, sheet, decimal, encoding
         As for :func:`~sksoil.survey.read_samples`.
+    below_limit : {"censored", "half", "limit", "zero", "missing"}, default="censored"
+        What a value such as "<0.05" becomes. See :ref:`non-detects`.
+    drop_outliers : bool, default=True
+        Whether gross errors are left out of the map and its validation, and listed as dropped.
     categorical
         As for :func:`~sksoil.raster.extract`.
     mask, like, client, resume
@@ -110,6 +114,7 @@ def map_survey(
         - `paths` (dict): each file that was written, by its name.
         - `verdict` (list of str): the report's sentences on how good the map is.
         - `X` (DataFrame), `y` (Series): the samples that were used, by line.
+        - `censored` (Series): where y is a detection limit.
         - `dropped`, `changed` (DataFrame): the unused rows, and the changed values.
         - `zones` (DataFrame or None)
     """
@@ -137,19 +142,23 @@ def map_survey(
         below_limit=below_limit,
     )
     survey.check_size(coverage, folds)
+    if survey.censored.any() and not takes_censored(estimator):
+        survey = survey.noting_halved_limits()
 
     area: dict[str, Any] = {"mask": mask, "like": like}
     domain = domain_points(rasters, random_state=random_state, **area)
     is_quick = isinstance(estimator, SoilRegressor) and len(survey.y) < _SERIAL_SAMPLES
     n_processes = 1 if is_quick else n_jobs
-    fitted = _fit(estimator, survey, domain, n_processes)
+    estimator.set_params(domain=domain, n_jobs=n_processes)
+    fitted, survey = _fit(estimator, survey, drop_outliers=drop_outliers)
+    fitted.set_params(n_jobs=None)  # from here on, the folds and tiles take the cores
     means = None
     if polygons is not None:
         means = regional_mean(fitted, rasters, polygons, coverage=coverage, n_jobs=n_jobs, **area)
 
     study = Study.run(
         fitted,
-        Samples.read(survey.X, survey.y),
+        survey.samples,
         [target],
         domain,
         cv=folds,
@@ -182,6 +191,7 @@ def map_survey(
         verdict=report.verdict,
         X=survey.X,
         y=survey.y,
+        censored=survey.censored,
         dropped=survey.dropped,
         changed=survey.changed,
         zones=means,
@@ -199,6 +209,13 @@ def _with_limits(model: Any, bounds: tuple[float, float] | None, random_state: i
     return model if bounds is None else model.set_params(bounds=bounds)
 
 
-def _fit(model: Any, survey: Survey, domain: pd.DataFrame, n_jobs: int | None) -> Any:
-    model.set_params(domain=domain, n_jobs=n_jobs).fit(survey.X, survey.y.to_numpy())
-    return model.set_params(n_jobs=None)  # from here on, the folds and tiles take the cores
+def _fit(model: Any, survey: Survey, *, drop_outliers: bool) -> tuple[Any, Survey]:
+    """Return the fitted model, and the survey less the gross errors that it was spared."""
+    if not drop_outliers:
+        switches = [name for name in model.get_params() if name.endswith("drop_outliers")]
+        model.set_params(**dict.fromkeys(switches, False))
+    elif not isinstance(model, SoilRegressor):
+        survey = survey.without_outliers(survey.find_outliers())
+    fitted = fit_copy(model, survey.samples)
+    outliers = describe(fitted).outliers
+    return fitted, survey if outliers is None else survey.without_outliers(outliers)

@@ -42,6 +42,7 @@ def write_results(
     crs = survey.crs.name if survey.crs else "Not stated, so taken to be the rasters'"
     page = report.html(
         {"Samples' CRS": crs} | settings,
+        outliers=survey.outliers,
         dropped=survey.dropped,
         changed=survey.changed,
         zones=zones,

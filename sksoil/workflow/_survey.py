@@ -1,18 +1,24 @@
 """Join samples to their covariates, and account for the rows that are lost."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from sksoil._core.geometry import ScaledFrame
+from sksoil._core.outliers import gross_errors
 from sksoil._core.parameters import listing
-from sksoil._io.row_notes import DROPPED
+from sksoil._io.row_notes import BELOW_A_LIMIT, DROPPED, GROSS_ERROR
 from sksoil._io.sources import Rasters
 from sksoil._io.stack import MissingCovariatesWarning
+from sksoil.base import Samples
 from sksoil.covariates import terrain
 from sksoil.raster import extract
 from sksoil.survey import read_samples
+
+_HALVED = "taken as half the limit, as this model takes no censored values"
 
 
 @dataclass(frozen=True)
@@ -21,9 +27,48 @@ class Survey:
 
     X: pd.DataFrame
     y: pd.Series
+    censored: pd.Series  # where y is a detection limit
     crs: Any  # of the samples' file
     dropped: pd.DataFrame
     changed: pd.DataFrame
+
+    @property
+    def samples(self) -> Samples:
+        """The rows as a model is fitted to them."""
+        return Samples.read(self.X, self.y.to_numpy(), censored=self.censored)
+
+    @property
+    def outliers(self) -> pd.DataFrame:
+        """The `line` and `value` of each row that was dropped as a gross error."""
+        return self.dropped.loc[self.dropped["reason"] == GROSS_ERROR, ["line", "value"]]
+
+    def find_outliers(self) -> np.ndarray:
+        """Return the positions of the gross errors, for a model that does not look for them."""
+        located = self.samples.layout.coordinates
+        assert located is not None
+        locations = located.locate(self.X)
+        places = ScaledFrame.around(locations)(locations)
+        return np.flatnonzero(gross_errors(self.y.to_numpy(), places, None) & ~self.censored)
+
+    def without_outliers(self, positions: np.ndarray) -> "Survey":
+        """Move some rows to the dropped ones."""
+        lines = self.y.index[positions]
+        values = [f"{value:.10g}" for value in self.y[lines]]
+        outliers = pd.DataFrame({"line": lines, "reason": GROSS_ERROR, "value": values})
+        return replace(
+            self,
+            X=self.X.drop(lines),
+            y=self.y.drop(lines),
+            censored=self.censored.drop(lines),
+            dropped=pd.concat([self.dropped, outliers]).sort_values("line", ignore_index=True),
+            changed=self.changed[~self.changed["line"].isin(lines)],
+        )
+
+    def noting_halved_limits(self) -> "Survey":
+        """Say what becomes of the non-detects in a model that cannot take them as they are."""
+        is_below = self.changed["problem"] == BELOW_A_LIMIT
+        actions = self.changed["action"].mask(is_below, _HALVED)
+        return replace(self, changed=self.changed.assign(action=actions))
 
     def check_size(self, coverage: float, folds: int) -> None:
         """Refuse too few samples to calibrate the limits when the largest fold is held out."""
@@ -60,9 +105,13 @@ def read_survey(
     unread = notes[notes["action"] == DROPPED].rename(columns={"problem": "reason"})
     dropped = pd.concat([unread[incomplete.columns], incomplete])
     changed = notes[(notes["column"] == target) & notes["line"].isin(X.index)]
+    censored = pd.Series(False, X.index, name="censored")
+    if reading["below_limit"] == "censored":
+        censored[:] = table.loc[X.index, f"{target}_censored"]
     return Survey(
         X=X,
         y=table.loc[X.index, target].astype(float),
+        censored=censored,
         crs=table.crs,
         dropped=dropped.sort_values("line", ignore_index=True),
         changed=changed.drop(columns="column"),
