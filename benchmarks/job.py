@@ -69,7 +69,9 @@ def measure(command, folder):
     """Return a process's seconds, CPU seconds and peak megabytes."""
     usage = folder / "usage.txt"
     timed = ["time", "-f", "%e %U %S %M", "-o", str(usage), *command]
-    subprocess.run(timed, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    # An installed package is not compiled anew by each process.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run(timed, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
     seconds, user, system, kilobytes = map(float, usage.read_text().split())
     return seconds, user + system, kilobytes / 1024
 
@@ -94,7 +96,7 @@ def whole_job():
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             prepare(folder)
-            ours(folder)  # fills numba's cache
+            ours(folder)  # fills the caches of Python and numba
             usages = {"sksoil map": ours(folder), "terra + ranger": in_r(folder)}
         for program, (seconds, cpu_seconds, megabytes) in usages.items():
             ratio = seconds / usages["sksoil map"][0]

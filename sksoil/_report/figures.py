@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 from matplotlib.patches import Patch
 
 from sksoil import plot
@@ -22,14 +24,33 @@ from sksoil.metrics import Comparison
 
 _MOST_COVARIATES = 25
 _MOST_FOLDS = 20
+_DPI = 110
+_MARGIN = 10  # pixels
 
 
 def _png(figure: Any) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's text has the full name
-        figure.savefig(buffer, format="png", dpi=110, bbox_inches="tight")
+        if (pixels := _trimmed(figure)) is None:
+            figure.savefig(buffer, format="png", dpi=_DPI, bbox_inches="tight")
+        else:
+            imsave(buffer, pixels, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
+
+
+def _trimmed(figure: Any) -> np.ndarray | None:
+    """Draw once, where `savefig` draws twice. Return None if a label reaches beyond the figure."""
+    figure.set_dpi(_DPI)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    pixels = np.asarray(canvas.buffer_rgba())
+    height, width, _ = pixels.shape
+    left, bottom, right, top = np.round(_DPI * figure.get_tightbbox().extents).astype(int)
+    if min(left, bottom, width - right, height - top) < 0:
+        return None
+    margins = [(_MARGIN, _MARGIN), (_MARGIN, _MARGIN), (0, 0)]
+    return np.pad(pixels[height - top : height - bottom, left:right], margins, constant_values=255)
 
 
 def embedded(picture: bytes) -> str:
@@ -84,18 +105,21 @@ def _with_key(ax: Axes, labels: Any, colours: Any) -> None:
     )
 
 
-def _applicability(area_map: Any) -> Axes:
+def applicability_picture(area_map: Any) -> bytes:
+    """Draw where the covariates are like the samples'."""
     colours = [COLOURS[5], "#d9e8f5"]
     options: dict[str, Any] = {"cmap": ListedColormap(colours), "limits": (0, 1)}
     ax = plot.map(
         area_map, "prediction", title="Area of applicability", ax=_axes(7, 5.4), **options
     )
     _with_key(ax, ["unlike the samples", "like the samples"], colours)
-    return ax
+    return _png(ax.figure)
 
 
 def _distribution(y: np.ndarray, mapped: np.ndarray, label: str) -> Axes:
-    ax, edges = _axes(4.8, 3.6), np.linspace(y.min(), np.quantile(y, 0.995) + 1e-12, 31)
+    ax = _axes(4.8, 3.6)
+    lowest = min(y.min(), np.quantile(mapped, 0.005))  # a map reaches below a detection limit
+    edges = np.linspace(lowest, np.quantile(y, 0.995) + 1e-12, 31)
     ax.hist(y, edges.tolist(), density=True, color=COLOURS[4], label="samples")
     with np.errstate(invalid="ignore"):
         ax.stairs(
@@ -150,11 +174,9 @@ def _variogram(study: Study, target: Target, unit: str, length: str) -> Axes:
     return _with_plain_distances(ax, f"Distance ({length})")
 
 
-def of_study(study: Study, area_map: Any, length: str) -> dict[str, bytes]:
-    """Return, by name, the pictures that all targets share."""
+def of_folds(study: Study, length: str) -> dict[str, bytes]:
+    """Return, by name, the pictures of the folds."""
     axes = {}
-    if area_map is not None:
-        axes["applicability"] = _applicability(area_map)
     if study.knndm is not None and not study.frozen:
         if len(study.splits) <= _MOST_FOLDS:
             axes["folds"] = plot.folds(study.splits, _points(study), ax=_axes(5.6))

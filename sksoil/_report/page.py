@@ -2,6 +2,8 @@
 
 import platform
 from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jinja2
@@ -19,6 +21,7 @@ from sksoil.base import takes_censored
 from sksoil.raster import predict_raster
 
 PREVIEW_SIDE = 600  # a page can show no more cells
+_AREA_SIDE = 400
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "numba", "mapie", "rasterio")
 
 
@@ -35,12 +38,15 @@ class Report:
         self.crs = grid.crs
         located = study.samples.layout.coordinates
         self.length = text.length_unit(located and (located.crs or grid.crs))
-        self.area_map = None
+        self.pictures = figures.of_folds(study, self.length)
         applicable = None
         if study.area is not None:
-            like = grid.thinned_to(PREVIEW_SIDE)
-            self.area_map = predict_raster(study.area, rasters, mask=mask, like=like)
-            applicable = float(self.area_map["prediction"].mean())
+            with TemporaryDirectory() as folder:  # a map in memory would have to load xarray
+                path = Path(folder) / "applicable.tif"
+                like = grid.thinned_to(_AREA_SIDE)
+                predict_raster(study.area, rasters, path, mask=mask, like=like)
+                applicable = float(np.nanmean(read_preview(path, "prediction")[1]))
+                self.pictures["applicability"] = figures.applicability_picture(path)
         self.verdict = text.verdict(study, unit, applicable)
         self.map_pictures = {
             target.name: figures.map_picture(study, target, maps, unit) for target in study.targets
@@ -63,7 +69,7 @@ class Report:
             label=text.with_unit(", ".join(target.name for target in study.targets), self.unit),
             verdict=self.verdict,
             targets=[self._section(target) for target in study.targets],
-            figures=figures.of_study(study, self.area_map, self.length),
+            figures=self.pictures,
             frozen=study.frozen,
             coverage=f"{study.coverage:.0%}",
             has_limits=study.has_limits,

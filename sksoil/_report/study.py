@@ -2,50 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.decomposition import PCA
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.multioutput import MultiOutputRegressor
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split
-from sksoil._core.layout import Layout
-from sksoil._trees.growing import SmallForest
-from sksoil.base import Description, EncodesClassesMixin, Encoding, Samples, WeightsMixin, describe
+from sksoil._report.baselines import baselines
+from sksoil.base import Description, Samples, describe
 from sksoil.inspection import importance
-from sksoil.kriging import OrdinaryKriging
+from sksoil.learners import SoilRegressor
 from sksoil.model_selection import KNNDM, Evaluation, evaluate, make_folds
 from sksoil.uncertainty import AreaOfApplicability
 
 OURS = "this map"
-_SHUFFLED_ROWS = 200_000  # the most predictions that more repeats of the importances may take
-
-
-class _BaselineForest(EncodesClassesMixin, WeightsMixin, RegressorMixin, BaseEstimator):
-    """A plain random forest on the covariates."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-
-    def fit(self, X: pd.DataFrame, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
-        self.encoding_ = Encoding.of(self.layout.covariates(X), skip_unusable=True)
-        self.forest_ = SmallForest.grow(
-            self.encoding_.matrix(X),
-            np.ascontiguousarray(y),
-            np.arange(len(y)),
-            seed=0,
-            n_trees=200,
-            min_leaf=3,
-            weights=1.0 if sample_weight is None else sample_weight / sample_weight.mean(),
-        )
-        return self
-
-    def predict(self, X: pd.DataFrame) -> np.ndarray:
-        return self.forest_.predict(self.encoding_.matrix(X, warn=False))
+_SHUFFLED_ROWS = 60_000  # the most predictions that more repeats of the importances may take
 
 
 @dataclass(frozen=True)
@@ -95,6 +69,7 @@ class Study:
         coverage: float,
         random_state: int,
         n_jobs: int | None,
+        on_cluster: bool = False,
         coords: Coords = "auto",
         crs: Any = None,
     ) -> "Study":
@@ -114,10 +89,12 @@ class Study:
             "sample_weight": samples.weights,
             "censored": samples.censored,
             "n_jobs": n_jobs,
+            # Its fit frees the GIL, so there is no need to wait for processes to start.
+            "threads": isinstance(model, SoilRegressor) and not on_cluster,
         }
         models = {OURS: model}
         if not description.frozen:  # or the comparison would be unfair
-            models |= _baselines(model, samples, where)
+            models |= baselines(model, samples, where)
         evaluation = evaluate(models, X, y, coverage=coverage, return_estimator=True, **shared)
         n_repeats = int(np.clip(_SHUFFLED_ROWS // X.size, 1, 5))
         fitted = evaluation.estimators[OURS]
@@ -176,19 +153,6 @@ def _refuse_constant(y: np.ndarray, names: list[str]) -> None:
     for name, values in zip(names, y.reshape(len(y), -1).T, strict=True):
         if len(set(values)) < 2:
             raise ValueError(f"In {name}, all samples are {values[0]}, so there is nothing to map.")
-
-
-def _baselines(model: Any, samples: Samples, where: dict) -> dict[str, Any]:
-    if is_classifier(model):
-        return {"commonest class": DummyClassifier()}
-    baselines = {"mean": DummyRegressor()}
-    if samples.layout.coordinates is not None:
-        baselines["ordinary kriging"] = OrdinaryKriging(**where)
-    if samples.layout.covariates(samples.frame).shape[1]:
-        baselines["random forest"] = _BaselineForest(samples.layout)
-    if samples.targets:
-        return {name: MultiOutputRegressor(baseline) for name, baseline in baselines.items()}
-    return baselines
 
 
 def _main_gradient(y: np.ndarray) -> np.ndarray:

@@ -1,6 +1,9 @@
 """`sksoil map` and `sksoil demo`."""
 
+import gc
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +16,22 @@ from sksoil.cli._options import EXISTING, FILE, FOLDER
 _MOST_NAMED = 20
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Spare the collector the libraries' many objects: as they load, later, and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _map_and_print(*arguments: Any, **options: Any) -> None:
-    from sksoil._core.parameters import listing
-    from sksoil._io.row_notes import GROSS_ERROR, summary
-    from sksoil.workflow import map_survey
+    with _without_garbage_collection():
+        from sksoil._core.parameters import listing
+        from sksoil._io.row_notes import GROSS_ERROR, summary
+        from sksoil.workflow import map_survey
 
     command = shlex.join(["sksoil", *click.get_current_context().meta["arguments"]])
     result = map_survey(*arguments, command=command, **options)

@@ -40,6 +40,7 @@ def importance(
     crs: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
+    threads: bool = False,
 ) -> pd.DataFrame:
     """Measure how much the held-out error rises when a column's values are shuffled.
 
@@ -71,6 +72,8 @@ def importance(
     random_state : int, RandomState or None, default=0
     n_jobs : int, optional
         Processes for the folds.
+    threads : bool, default=False
+        Whether those are threads instead.
 
     Returns
     -------
@@ -116,7 +119,7 @@ def importance(
     random = check_random_state(random_state)
     shuffles = np.array([random.permutation(len(samples)) for _ in range(n_repeats)])
     ask = partial(_predict_shuffled, players=players, shuffles=shuffles)
-    found = held_out(model, samples, splits, ask, n_jobs=n_jobs, label="Shuffling")
+    found = held_out(model, samples, splits, ask, n_jobs=n_jobs, threads=threads, label="Shuffling")
     tested = samples.take(np.concatenate([test for _, test in splits]))
     measure: Any = loss or (zero_one_loss if of_classes else root_mean_squared_error)
     if tested.weights is not None:

@@ -89,6 +89,7 @@ def evaluate(
     coords: Coords = "auto",
     crs: Any = None,
     n_jobs: int | None = None,
+    threads: bool = False,
 ) -> Evaluation:
     """Cross-validate any number of models on the same folds.
 
@@ -118,6 +119,9 @@ def evaluate(
         See :ref:`coordinates`. By default those of the splitter or the models.
     n_jobs : int, optional
         Processes, each fitting one model to one fold.
+    threads : bool, default=False
+        Whether those are threads instead. They start at once, and suit a fit that frees the GIL,
+        as that of :class:`~sksoil.learners.SoilRegressor` does.
 
     Examples
     --------
@@ -150,7 +154,8 @@ def evaluate(
     targets = samples.targets
     ask = partial(_compare, coverage=coverage, on_train=return_train_score, keep=return_estimator)
     repeated = [model for model in named.values() for _ in splits]
-    answers = iter(held_out(repeated, samples, splits * len(named), ask, n_jobs=n_jobs))
+    found = held_out(repeated, samples, splits * len(named), ask, n_jobs=n_jobs, threads=threads)
+    answers = iter(found)
     folds = {name: [next(answers) for _ in splits] for name in named}
     n_covariates = samples.layout.covariates(samples.frame).shape[1]
 

@@ -77,7 +77,7 @@ def write_report(
         Rows to list as unused, such as the report of :func:`~sksoil.survey.read_samples`.
     random_state : int, default=0
     n_jobs : int, optional
-        Processes for the folds.
+        Folds to fit at once.
     """
     if not has_names(as_frame(X)):
         raise ValueError(

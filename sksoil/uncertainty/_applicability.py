@@ -14,6 +14,7 @@ from sksoil._core.coordinates import Coords
 from sksoil._core.encoding import Encoding
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import listing
+from sksoil._core.replicates import distinct_rows
 from sksoil._core.tables import Table, read_table, read_target
 from sksoil._trees.packing import default_forest
 from sksoil.base import (
@@ -35,7 +36,7 @@ class _NearestSample:
     """Measures the distance to the nearest of some points."""
 
     def __init__(self, points: np.ndarray) -> None:
-        self.points = points
+        self.points = points = distinct_rows(points)  # many samples may share a raster cell
         self.tree = KDTree(points) if points.shape[1] <= _MAX_TREE_DIMENSIONS else None
 
     def __call__(self, targets: np.ndarray, n_jobs: int | None) -> np.ndarray:

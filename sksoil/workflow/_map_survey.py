@@ -23,8 +23,6 @@ from sksoil.uncertainty import ConformalRegressor
 from sksoil.workflow._results import FILES, write_results
 from sksoil.workflow._survey import Survey, read_survey, with_terrain
 
-_SERIAL_SAMPLES = 300  # fewer are validated before other processes would have started
-
 
 def map_survey(
     samples: Any,
@@ -147,9 +145,7 @@ def map_survey(
 
     area: dict[str, Any] = {"mask": mask, "like": like}
     domain = domain_points(rasters, random_state=random_state, **area)
-    is_quick = isinstance(estimator, SoilRegressor) and len(survey.y) < _SERIAL_SAMPLES
-    n_processes = 1 if is_quick else n_jobs
-    estimator.set_params(domain=domain, n_jobs=n_processes)
+    estimator.set_params(domain=domain, n_jobs=n_jobs)
     fitted, survey = _fit(estimator, survey, drop_outliers=drop_outliers)
     fitted.set_params(n_jobs=None)  # from here on, the folds and tiles take the cores
     means = None
@@ -164,7 +160,8 @@ def map_survey(
         cv=folds,
         coverage=coverage,
         random_state=random_state,
-        n_jobs=n_processes,
+        n_jobs=n_jobs,
+        on_cluster=client is not None,
     )
 
     with staging(folder) as scratch:
