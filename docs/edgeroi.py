@@ -31,9 +31,7 @@ with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         return table.join(covariates, on="SOURCEID", how="inner")
 
     layers = samples("ORCDRC", "standard")
-    carbon = sksoil.TransformedRegressor(
-        sksoil.RegressionKriging(depth="depth"), "sqrt", random_state=0
-    )
+    carbon = sksoil.SoilRegressor(depth="depth", random_state=0)
     carbon.fit(layers[[*covariates, "depth"]], layers["ORCDRC"])
     sksoil.predict_raster(carbon, rasters, "carbon/", coverage=0.9, depths="standard")
 

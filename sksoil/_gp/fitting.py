@@ -45,7 +45,8 @@ class RestrictedLikelihood:
         # Dense levels are thinned and weighted up, which bounds the cost of an evaluation.
         self.blocks: list[Block] = []
         weights = []
-        for _, members in groupby(sites.blocks, key=lambda block: block.level):
+        blocks = sites.blocks_across_profiles() if sites.has_depth else sites.blocks
+        for _, members in groupby(blocks, key=lambda block: block.level):
             level = list(members)
             chosen = level[:: -(-len(level) // _MAX_BLOCKS_PER_LEVEL)]
             self.blocks += chosen
@@ -218,6 +219,8 @@ def fit_variogram(sites: Sites, name: str, method: str, anisotropy: bool | str) 
             "drift coefficient(s). Add samples, drop covariates, or give a fixed Variogram."
         )
     flat = np.abs(sites.residuals).max() <= 1e-12 * np.abs(sites.values).max()
+    if sites.has_depth:  # only different profiles are compared
+        freedom = min(freedom, len(distinct_rows(sites.places)) - 1)
     if flat or freedom < 3 or not diagonal(sites.places):
         return Variogram("nugget", 0, 0, _total_variance(sites))
 

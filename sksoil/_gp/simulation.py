@@ -75,12 +75,13 @@ def conditional_fields(
     drift: np.ndarray,
     n: int,
     *,
-    known_mean: float,
+    level: np.ndarray,
+    spread: np.ndarray,
     include_noise: bool,
     random: np.random.Generator,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """Return `n` fields that honour the sites, with a row per point."""
+    """Return `n` fields that honour the sites, with a row per point, its level and its spread."""
     covariance = solver.covariance
     variances, axes = np.linalg.eigh(solver.coefficient_covariance * covariance.scale)
     n_terms = len(variances)
@@ -99,11 +100,13 @@ def conditional_fields(
     def condition(rows: slice) -> np.ndarray:
         columns = drift[rows] if field is None else np.hstack([drift[rows], field[at_points[rows]]])
         residual, _, unmet = solver.krige(points[rows], columns, with_variance=True)
-        mean = residual + drift[rows] @ solver.coefficients + known_mean
+        mean = residual + drift[rows] @ solver.coefficients
         out[rows] += unmet[:, :n_terms] @ coefficient_errors
         out[rows] += mean[:, None]
         if field is not None:
             out[rows] += np.sqrt(covariance.scale) * unmet[:, n_terms:]
+        out[rows] *= spread[rows, None]
+        out[rows] += level[rows, None]
         return np.empty(0)
 
     by_chunk(condition, len(points), max(2**22 // n, 1024), n_jobs)

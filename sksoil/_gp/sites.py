@@ -1,6 +1,6 @@
 """Samples as kriging sees them: replicates merged into sites."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import linalg
 from scipy.spatial import KDTree
 
-from sksoil._core.geometry import compact_groups, scale_free
+from sksoil._core.geometry import compact_groups, row_ids, scale_free
 from sksoil._core.replicates import Replicates, distinct_rows
 
 _JOINT_SITES = 400
@@ -105,14 +105,34 @@ class Sites:
         """
         if len(self) <= _JOINT_SITES:
             return [Block(np.arange(len(self)), 0, 0)]
-        points = scale_free(self.places)
-        order = np.lexsort(points.T)[np.random.RandomState(0).permutation(len(self))]
-        blocks, done, level = [Block(order[:_FIRST_LEVEL], 0, 0)], _FIRST_LEVEL, 1
-        while done < len(self):
-            earlier, current = order[:done], order[done : 4 * done]
-            nearest = KDTree(points[earlier]).query(points[current], 12)[1]
-            for members in compact_groups(points[current], _BLOCK_SITES):
-                given = earlier[nearest_first(nearest[members])[:_GIVEN_SITES]]
-                blocks.append(Block(np.r_[given, current[members]], len(given), level))
-            done, level = 4 * done, level + 1
-        return blocks
+        return _conditional_blocks(scale_free(self.places))
+
+    def blocks_across_profiles(self) -> list[Block]:
+        """Deal each profile's depths into different sets, and factor each set's density.
+
+        The depths of one profile resemble each other far more than close profiles do, above all
+        once they are splined. A likelihood that compared them would find no nugget.
+        """
+        order = np.lexsort(self.points.T)[np.random.RandomState(0).permutation(len(self))]
+        profiles = pd.Series(row_ids(self.places)[order])
+        turns = profiles.groupby(profiles).cumcount().to_numpy()
+        places, blocks = scale_free(self.places), []
+        for turn in range(turns.max() + 1):
+            rows = order[turns == turn]
+            blocks += [
+                replace(block, rows=rows[block.rows]) for block in _conditional_blocks(places[rows])
+            ]
+        return sorted(blocks, key=lambda block: block.level)
+
+
+def _conditional_blocks(points: np.ndarray) -> list[Block]:
+    order = np.lexsort(points.T)[np.random.RandomState(0).permutation(len(points))]
+    blocks, done, level = [Block(order[:_FIRST_LEVEL], 0, 0)], _FIRST_LEVEL, 1
+    while done < len(points):
+        earlier, current = order[:done], order[done : 4 * done]
+        nearest = KDTree(points[earlier]).query(points[current], 12)[1]
+        for members in compact_groups(points[current], _BLOCK_SITES):
+            given = earlier[nearest_first(nearest[members])[:_GIVEN_SITES]]
+            blocks.append(Block(np.r_[given, current[members]], len(given), level))
+        done, level = 4 * done, level + 1
+    return blocks

@@ -7,6 +7,7 @@ from scipy import linalg
 from scipy.spatial import KDTree
 
 from sksoil._gp.covariance import Covariance
+from sksoil._gp.profiles import DepthScale
 from sksoil._gp.sites import Sites, nearest_first
 from sksoil._gp.solvers import blockwise_products, generalised_least_squares
 from sksoil._kernels.correlation import weighted_correlations
@@ -19,12 +20,15 @@ _MAX_SITES = 4000  # leaving sites out can only make the stated error larger
 class ZoneError:
     """The block-kriging variance, with that of the drift's coefficients and of a trend's weight."""
 
-    def __init__(self, sites: Sites, covariance: Covariance, trend: np.ndarray | None) -> None:
+    def __init__(
+        self, sites: Sites, covariance: Covariance, trend: np.ndarray | None, scale: DepthScale
+    ) -> None:
+        self.spread = scale.spread
         self.covariance = covariance = copy(covariance)
         self.trend_centre = None
         if trend is not None:
             self.trend_centre = trend.mean()
-            column = sites.mean(trend) - self.trend_centre
+            column = (sites.mean(trend) - self.trend_centre) / self.spread(sites.points)
             covariance.data = np.insert(covariance.data, -1, column, axis=1)
         products = blockwise_products(sites, covariance)
         products += 1e-12 * np.diag(products.diagonal() + 1e-200)
@@ -38,8 +42,10 @@ class ZoneError:
     ) -> float:
         """Return the variance of the weighted mean over some points."""
         covariance, variance = self.covariance, 0.0
+        spread = self.spread(points)
+        weights = weights * spread
         if trend is not None and self.trend_centre is not None:
-            drift = np.column_stack([drift, trend - self.trend_centre])
+            drift = np.column_stack([drift, (trend - self.trend_centre) / spread])
         unmet = weights @ drift
         if covariance.variogram.partial_sill:
             nodes = covariance.scaled(points)

@@ -28,6 +28,7 @@ from sksoil._core.tables import (
 )
 from sksoil._gp.covariance import Covariance
 from sksoil._gp.fitting import METHODS, fit_variogram
+from sksoil._gp.profiles import DepthScale, redundancy
 from sksoil._gp.sites import Sites
 from sksoil._gp.solvers import (
     DriftSolver,
@@ -62,6 +63,9 @@ class _Observations:
 
 class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
     """The kinds of kriging differ only in their drift: the columns whose mix is the mean."""
+
+    # The solver sees values less this scale's level, and values and drift over its spread.
+    depth_scale_ = DepthScale()
 
     def __init__(
         self,
@@ -108,10 +112,11 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
             A row of weight 0 is left out. The other weights are scaled to a mean of 1, and each
             divides its sample's nugget.
         """
-        samples = self._read_fit(X, y, error_variance, sample_weight)
-        self.sites_ = sites = self._sites(samples)
+        samples = self._standardised(self._read_fit(X, y, error_variance, sample_weight))
+        sites = self._sites(samples)
         self._check_size(len(sites))
         self.variogram_ = self._variogram_of(sites)
+        self.sites_ = sites = self._discounted(samples, sites, self.variogram_)
         self.has_spatial_structure_ = self.variogram_.partial_sill > 0
         self.solver_ = self._solver(sites, Covariance(sites, self.variogram_))
         self.residuals_ = samples.values - samples.drift @ self.solver_.coefficients
@@ -145,6 +150,35 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         drift = self._drift(frame, points, block=None)
         return _Observations(rows, points, drift, values - self._known_mean(), errors, weights)
 
+    def _learns_profiles(self) -> bool:
+        """Whether there are depths, and no fixed variogram says how they vary."""
+        return self.depth is not None and not isinstance(self.variogram, Variogram)
+
+    def _standardised(self, samples: _Observations) -> _Observations:
+        """Fit `depth_scale_`, and return samples that vary alike at all depths."""
+        if not self._learns_profiles():
+            self.depth_scale_ = DepthScale()
+            return samples
+        points, drift, values = samples.points, samples.drift, samples.values
+        residuals = values - drift @ np.linalg.lstsq(drift, values, rcond=None)[0]
+        scale = DepthScale.of(points[:, -1], residuals, samples.weights)
+        if not drift.shape[1]:  # the mean is known
+            scale = replace(scale, levels=(0.0,) * len(scale.knots))
+        self.depth_scale_, spread = scale, scale.spread(points)
+        return replace(
+            samples,
+            drift=drift / spread[:, None],
+            values=(values - scale.level(points)) / spread,
+            errors=None if samples.errors is None else samples.errors / spread**2,
+        )
+
+    def _discounted(self, samples: _Observations, sites: Sites, variogram: Variogram) -> Sites:
+        """Return the sites, with less weight for depths that repeat their profile's error."""
+        if not self._learns_profiles():
+            return sites
+        weights = sites.sample_weights / redundancy(samples.points, variogram)
+        return self._sites(replace(samples, weights=weights))
+
     def _sites(self, samples: _Observations) -> Sites:
         return Sites(
             samples.points,
@@ -161,10 +195,11 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         return np.column_stack([self.local_frame_(locations), read_depths(frame, self.depth)])
 
     def _read_points(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Return the points and the drift of rows to predict."""
+        """Return the points and the drift of rows to predict, as the solver takes them."""
         frame, locations = self.locate_cells(X)
         points = self._points(frame, locations)
-        return points, self._drift(frame, points, self.support_)
+        drift = self._drift(frame, points, self.support_)
+        return points, drift / self.depth_scale_.spread(points)[:, None]
 
     def _check_size(self, n_sites: int) -> None:
         if self.n_neighbors == "auto":
@@ -221,8 +256,10 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
         own = trend - drift @ np.linalg.lstsq(drift, trend, rcond=None)[0]
         if np.abs(own).max() <= 1e-9 * np.abs(trend).max() or len(trend) < drift.shape[1] + 4:
             return 0.0, None
-        sites = self._sites(replace(samples, drift=np.column_stack([drift, own])))
+        samples = self._standardised(replace(samples, drift=np.column_stack([drift, own])))
+        sites = self._sites(samples)
         variogram = self._variogram_of(sites)
+        sites = self._discounted(samples, sites, variogram)
         with single_threaded_blas():
             products = blockwise_products(sites, Covariance(sites, variogram))
         return float(generalised_least_squares(products)[0][-1]), variogram
@@ -234,12 +271,18 @@ class BaseKriging(SpatialMixin, GaussianMixin, RegressorMixin, BaseEstimator):
             points, drift, uncertainty, self.n_jobs, self.support_
         )
         noise = self.variogram_.nugget if self.include_noise and self.block is None else 0
-        std = None if variance is None else np.sqrt(variance + noise)
-        return Forecast.gaussian(mean + self._known_mean(), std)
+        spread = self.depth_scale_.spread(points)
+        std = None if variance is None else spread * np.sqrt(variance + noise)
+        return Forecast.gaussian(self._level(points) + spread * mean, std)
+
+    def _level(self, points: np.ndarray) -> np.ndarray:
+        """Return the part of the mean that the solver does not see."""
+        return self._known_mean() + self.depth_scale_.level(points)
 
     def _zone_error(self, trend: np.ndarray | None = None) -> Callable[..., float]:
         """Return the function from rows and weights to the variance of their mean's error."""
-        error = cache(lambda: ZoneError(self.sites_, self.solver_.covariance, trend))
+        scale = self.depth_scale_
+        error = cache(lambda: ZoneError(self.sites_, self.solver_.covariance, trend, scale))
         return lambda X, weights, trend=None: error()(*self._read_points(X), trend, weights)
 
     def describe(self) -> Description:

@@ -38,7 +38,8 @@ class OrdinaryKriging(SimulationMixin, BaseKriging):
         Predicts the mean of a square or rectangle of this size around each row, by gstat's 4 x 4
         Gauss points, or of the given (east, north) offsets. A block's mean has no nugget.
     depth : str or int, optional
-        The column of depths, which become a third axis with a range of its own.
+        The column of depths, which become a third axis with a range of its own. Unless the
+        variogram is fixed, the level and the spread change with depth too.
     include_noise : bool, default=True
         Whether uncertainty describes a new measurement, or else the smooth surface.
     coords, crs
@@ -55,7 +56,7 @@ class OrdinaryKriging(SimulationMixin, BaseKriging):
         The neighbourhood in use.
     residuals_ : ndarray of shape (n,)
         The samples less the fitted mean: what `variogram_` describes. Those of weight 0 are
-        left out.
+        left out. With `depth=`, they are scaled to the spread of an average depth.
 
     Examples
     --------

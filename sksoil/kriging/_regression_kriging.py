@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metaestimators import available_if
 
 from sksoil._core.coordinates import Coords
+from sksoil._core.depths import depth_column
 from sksoil._core.encoding import Encoding
 from sksoil._core.geometry import row_ids
 from sksoil._core.parallel import thread_count
@@ -39,6 +40,7 @@ from sksoil.base import (
     with_default_part,
 )
 from sksoil.kriging._estimators import OrdinaryKriging
+from sksoil.kriging._sampled_cells import SampledCells
 from sksoil.kriging._simulation import SimulationMixin
 from sksoil.model_selection import make_folds
 
@@ -101,6 +103,8 @@ class RegressionKriging(
     >>> list(model.predict_components(meuse.grid[columns]))
     ['trend', 'residual']
     """
+
+    sampled_cells_: SampledCells | None = None
 
     def __init__(
         self,
@@ -175,7 +179,8 @@ class RegressionKriging(
             slope, variogram = ours._slope_on(frame, samples.y, trend, errors, samples.weights)
             self.trend_weight_ = float(np.clip(slope, 0, MAX_TREND_WEIGHT))
             # Replicates whose trends differ were not merged for the slope, so they need a new fit.
-            same_sites = ours.depth is not None or _one_value_per_location(locations, trend)
+            # So do profiles, of which a fixed variogram does not say enough.
+            same_sites = ours.depth is None and _one_value_per_location(locations, trend)
             if is_ours and variogram and self.trend_weight_ == slope and same_sites:
                 kriging.set_params(variogram=variogram)
         else:
@@ -185,6 +190,7 @@ class RegressionKriging(
         self.residuals_ = samples.y - self.trend_weight_ * trend
         residuals = replace(samples, X=frame, y=self.residuals_, params={"error_variance": errors})
         self.kriging_ = fit_copy(kriging, residuals)
+        self.sampled_cells_ = self._sampled_cells(samples, locations)
         self.variogram_ = describe(self.kriging_).variogram
         self.has_spatial_structure_ = self.variogram_ is None or self.variogram_.partial_sill > 0
         return self
@@ -227,6 +233,18 @@ class RegressionKriging(
             return fast_predict(self.trend_, inputs.X, self.n_jobs).ravel()
         return held_out_predictions(
             self.trend_, inputs, random_state=self.random_state, n_jobs=self.n_jobs
+        )
+
+    def _sampled_cells(self, samples: Samples, locations: np.ndarray) -> SampledCells | None:
+        if self.residuals == "in_sample" or isinstance(self.trend, FrozenEstimator):
+            return None
+        frame, depth = samples.frame, describe(self.kriging_).depth
+        return SampledCells(
+            self.coordinates_.covariates(frame),
+            locations,
+            samples.bundles(cells=True),
+            self.sample_trend_ - self._fitted_trend(frame),
+            None if depth is None else depth_column(frame, depth),
         )
 
     def _trend_inputs(self, frame: pd.DataFrame) -> Table:
@@ -278,6 +296,12 @@ class RegressionKriging(
 
     def _unweighted_trend(self, frame: pd.DataFrame) -> np.ndarray:
         self.encoding_.warn_of_gaps(frame)
+        trend = self._fitted_trend(frame)
+        if self.sampled_cells_ is None:
+            return trend
+        return trend + self.sampled_cells_.shifts(self.coordinates_.covariates(frame))
+
+    def _fitted_trend(self, frame: pd.DataFrame) -> np.ndarray:
         return fast_predict(self.trend_, self._trend_inputs(frame), self.n_jobs).ravel()
 
     def describe(self) -> Description:
