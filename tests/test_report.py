@@ -111,3 +111,16 @@ def test_weights_reach_the_scores_and_zero_drops_a_row(landscape, tmp_path):
     assert whole == page(slice(10, None))
     rmse = sksoil.evaluate(model, X, y, cv=cv, sample_weight=weights).summary["rmse"].item()
     assert f"off by {rmse:#.3g}," in whole
+
+
+def test_a_large_survey_is_scored_whole_and_alike_in_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr("sksoil._report.study._TESTED_ROWS", 100)
+    monkeypatch.setattr("sksoil._report.baselines._VARIOGRAM_ROWS", 100)
+    survey = sksoil.datasets.make_landscape(300, random_state=0)
+    samples = survey.X[["x", "y"]].assign(z=survey.y)
+    job = partial(sksoil.map_survey, samples, survey.rasters, "z", folds=2)
+    serial, threaded = job(tmp_path / "a", n_jobs=1), job(tmp_path / "b", n_jobs=2)
+    pd.testing.assert_frame_equal(serial.scores, threaded.scores)
+    assert len(pd.read_csv(threaded.paths["held_out.csv"])) == 300
+    errors = threaded.scores["rmse"]
+    assert errors["this map"] < errors["ordinary kriging"] < 0.9 * errors["mean"]

@@ -56,9 +56,13 @@ def as_worker() -> Iterator[None]:
 
 
 def in_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_jobs: int | None,
+    *,
+    n_ahead: int | None = None,
 ) -> Generator[Result, None, None]:
-    """Yield `function(item)` in order, working only a few items ahead of the consumer."""
+    """Yield `function(item)` in order, working `n_ahead` of the consumer; by default a few."""
     n_threads = thread_count(n_jobs)
     if n_threads == 1:
         yield from map(function, items)
@@ -75,7 +79,7 @@ def in_threads(
         try:
             for item in items:
                 running.append(pool.submit(work, item))
-                if len(running) > 2 * n_threads:
+                if len(running) > (n_ahead or 2 * n_threads):
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

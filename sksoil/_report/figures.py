@@ -50,7 +50,8 @@ def _trimmed(figure: Any) -> np.ndarray | None:
     if min(left, bottom, width - right, height - top) < 0:
         return None
     margins = [(_MARGIN, _MARGIN), (_MARGIN, _MARGIN), (0, 0)]
-    return np.pad(pixels[height - top : height - bottom, left:right], margins, constant_values=255)
+    padded = np.pad(pixels, margins, constant_values=255)
+    return padded[height - top : height - bottom + 2 * _MARGIN, left : right + 2 * _MARGIN]
 
 
 def embedded(picture: bytes) -> str:
@@ -59,7 +60,7 @@ def embedded(picture: bytes) -> str:
 
 
 def _axes(width: float = 5.2, height: float = 4.2) -> Axes:
-    return Figure((width, height), layout="constrained").subplots()
+    return Figure((width, height), layout="compressed").subplots()
 
 
 def map_picture(study: Study, target: Target, maps: Any, unit: str) -> bytes:

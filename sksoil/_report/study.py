@@ -1,5 +1,6 @@
 """The measurements behind a report."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from sksoil.uncertainty import AreaOfApplicability
 
 OURS = "this map"
 _SHUFFLED_ROWS = 60_000  # the most predictions that more repeats of the importances may take
+_TESTED_ROWS = 6000  # importances need no more
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,6 @@ class Study:
 
         X, y = samples.frame, samples.named_y
         shared: dict[str, Any] = where | {
-            "cv": splits,
             "groups": samples.groups,
             "sample_weight": samples.weights,
             "censored": samples.censored,
@@ -95,11 +96,19 @@ class Study:
         models = {OURS: model}
         if not description.frozen:  # or the comparison would be unfair
             models |= baselines(model, samples, where)
-        evaluation = evaluate(models, X, y, coverage=coverage, return_estimator=True, **shared)
+        evaluation = evaluate(
+            models, X, y, cv=splits, coverage=coverage, return_estimator=True, **shared
+        )
         n_repeats = int(np.clip(_SHUFFLED_ROWS // X.size, 1, 5))
         fitted = evaluation.estimators[OURS]
         importances = importance(
-            fitted, X, y, n_repeats=n_repeats, random_state=random_state, **shared
+            fitted,
+            X,
+            y,
+            cv=_with_fewer_tests(splits, random_state),
+            n_repeats=n_repeats,
+            random_state=random_state,
+            **shared,
         )
         targets = [Target(names[0], "", samples.y, evaluation, importances)]
         if samples.targets:
@@ -153,6 +162,18 @@ def _refuse_constant(y: np.ndarray, names: list[str]) -> None:
     for name, values in zip(names, y.reshape(len(y), -1).T, strict=True):
         if len(set(values)) < 2:
             raise ValueError(f"In {name}, all samples are {values[0]}, so there is nothing to map.")
+
+
+def _with_fewer_tests(splits: list[Split], random_state: int) -> list[Split]:
+    """Keep the same random share of each fold's test rows, in a large survey."""
+    share = _TESTED_ROWS / sum(len(test) for _, test in splits)
+    if share >= 1:
+        return splits
+    random = np.random.default_rng(random_state)
+    return [
+        (train, random.choice(test, math.ceil(share * len(test)), replace=False))
+        for train, test in splits
+    ]
 
 
 def _main_gradient(y: np.ndarray) -> np.ndarray:

@@ -64,7 +64,8 @@ def held_out(
     models = model if isinstance(model, list) else [model] * len(splits)
     tasks = [(own, samples, split, ask) for own, split in zip(models, splits, strict=True)]
     if threads:
-        answers = in_threads(lambda task: _answer(*task), tasks, n_jobs)
+        # All answers are kept anyway, so no thread need wait for a slow fit before it.
+        answers = in_threads(lambda task: _answer(*task), tasks, n_jobs, n_ahead=len(tasks))
     else:
         answers = Parallel(n_jobs, return_as="generator")(delayed(_answer)(*task) for task in tasks)
     return list(progress(answers, len(tasks), label))
