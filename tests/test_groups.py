@@ -213,6 +213,13 @@ def test_splitters_part_no_group(cv):
         assert not set(scattered[train]) & set(scattered[test])
 
 
+def test_cluster_folds_part_no_group():
+    pairs = np.arange(90) % 45
+    folds = sksoil.KNNDM(SURVEY.grid).cluster_folds(X, pairs)
+    assert len(set(folds)) == 5
+    assert_array_equal(folds[:45], folds[45:])
+
+
 LEARNERS = [
     sksoil.SoilRegressor(),
     sksoil.GeographicalRandomForest(n_estimators=20),
@@ -278,7 +285,7 @@ def places_with_groups():
 
 
 def test_no_place_that_accepts_groups_is_untested():
-    tested = {*HELD_OUT_ERRORS, *USERS_OF_SPLITTERS}
+    tested = {*HELD_OUT_ERRORS, *USERS_OF_SPLITTERS, "KNNDM.cluster_folds"}
     tested |= {f"{type(cv).__name__}.split" for cv in SPLITTERS}
     tested |= {f"{name}.fit" for name in [*OUTER, *(type(model).__name__ for model in LEARNERS)]}
     assert set(places_with_groups()) == tested
