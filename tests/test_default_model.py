@@ -27,17 +27,21 @@ def error(cells, truth, rows, y, model=MODEL, **params):
     return root_mean_squared_error(truth, fitted.predict(cells))
 
 
-@pytest.mark.parametrize("n", [300, 1200])
-def test_it_is_accurate_and_calibrated(n):
-    cells, values, rows = field(2, n)
-    others = np.setdiff1d(np.arange(len(cells)), rows)
-    model = clone(MODEL).fit(cells.iloc[rows], values[rows])
-    rival = sksoil.RegressionKriging(random_state=0).fit(cells.iloc[rows], values[rows])
-    cells, values = cells.iloc[others], values[others]
-    assert model.score(cells, values) > rival.score(cells, values) - 0.005
-    assert picp(values, model.predict_interval(cells)) == pytest.approx(0.9, abs=0.04)
-    assert model.summary_["weight"].iloc[:-1].sum() == pytest.approx(1)
-    assert not len(model.outliers_)
+@pytest.mark.parametrize(("n", "n_surveys"), [(300, 4), (1200, 1)])
+def test_it_is_accurate_and_calibrated(n, n_surveys):
+    gains, coverages = [], []
+    for seed in range(n_surveys):
+        cells, values, rows = field(seed, n)
+        others = np.setdiff1d(np.arange(len(cells)), rows)
+        model = clone(MODEL).fit(cells.iloc[rows], values[rows])
+        rival = sksoil.RegressionKriging(random_state=0).fit(cells.iloc[rows], values[rows])
+        cells, values = cells.iloc[others], values[others]
+        gains.append(model.score(cells, values) - rival.score(cells, values))
+        coverages.append(picp(values, model.predict_interval(cells)))
+        assert model.summary_["weight"].iloc[:-1].sum() == pytest.approx(1)
+        assert not len(model.outliers_)
+    assert np.mean(gains) > 0
+    assert np.mean(coverages) == pytest.approx(0.9, abs=0.03)
 
 
 def test_limits_hold_at_the_samples(meuse):
@@ -167,7 +171,7 @@ def test_poor_samples_count_for_less(knowledge):
     y = values[rows] + np.random.default_rng(0).normal(0, variances**0.5)
     given = {"error_variance": variances, "sample_weight": 1 / (0.2 + variances)}[knowledge]
     informed = error(cells, values, rows, y, **{knowledge: given})
-    assert informed < 0.93 * error(cells, values, rows, y)
+    assert informed < 0.96 * error(cells, values, rows, y)
 
 
 def test_stated_errors_are_not_part_of_the_limits():

@@ -58,7 +58,7 @@ def test_a_small_survey_is_solved_exactly(smooth):
     terms = Terms.of(Prior(smooth), np.random.default_rng(1).normal(size=16))
     hold_outs = [np.arange(60) // 2, np.arange(60) // 20]
     process = GaussianProcess(terms, sites, patches_of(sites.inputs.places), hold_outs)
-    assert_allclose(process.predict(cells)[0], plain_posterior(terms, sites, cells), atol=1e-4)
+    assert_allclose(process.predict(cells), plain_posterior(terms, sites, cells), atol=1e-4)
     for found, size in zip(process.held_out, (2, 20), strict=True):
         expected = plain_posterior(terms, sites[size:], sites.inputs[:size])
         assert_allclose(found[:size], expected, atol=1e-8)
@@ -69,8 +69,8 @@ def test_patches_are_close_to_the_exact_solution_and_leave_no_seam():
     terms, patches = fit_terms(Prior(smooth=False), sites), patches_of(sites.inputs.places)
     process = GaussianProcess(terms, sites, patches, [np.arange(len(sites.y))])
     assert len(patches) > 3
-    assert np.std(process.predict(cells)[0] - plain_posterior(terms, sites, cells)) < 0.05
+    assert np.std(process.predict(cells) - plain_posterior(terms, sites, cells)) < 0.05
 
     transect = cells[np.zeros(20_000, dtype=int)]
     transect.places[:] = np.linspace([-0.1, 0], [0.8, 0.7], len(transect))
-    assert np.abs(np.diff(process.predict(transect)[0])).max() < 0.002
+    assert np.abs(np.diff(process.predict(transect))).max() < 0.002

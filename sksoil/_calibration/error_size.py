@@ -9,7 +9,7 @@ from sksoil._gp.smoothing import Products, smooth
 _ROUNDS = 3
 _MAX_ROWS = 6000
 _LARGEST_PULL = 5  # an error of more times the expected size counts as this
-_MIN_PENALTY = 2.0  # no term may swing the size by much more than a factor of 2 on little evidence
+_MIN_PENALTY = 10.0  # no term may swing the size by much more than a factor of 2 on little evidence
 
 
 class Bumps:

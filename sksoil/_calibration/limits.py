@@ -21,14 +21,15 @@ class Situation:
     Attributes
     ----------
     centre, spread : the prediction, and the model's own idea of its error
-    places : locations in diagonals of the survey, or None
     covariates : standardised columns that the size of an error may follow
+    places, isolation : locations and their distance from the samples, in diagonals of the survey
     """
 
     centre: np.ndarray
     spread: np.ndarray
-    places: np.ndarray | None
     covariates: np.ndarray
+    places: np.ndarray | None = None
+    isolation: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,11 @@ class Calibration:
         weights = weights / np.sqrt(np.bincount(bundles)[bundles]) / weights.mean()
         if adaptive:
             self.bumps = None if held_out.places is None else Bumps(held_out.places)
+            self.isolations = (
+                None
+                if held_out.isolation is None
+                else np.quantile(held_out.isolation, np.linspace(0.02, 1, 9))
+            )
             self.floor = bounds[0] if np.isfinite(bounds[0]) else None
             self.size = ErrorSize(self._terms(held_out), np.abs(self.scores), weights, folds)
             self.scores = self.scores / self.size.held_out
@@ -138,6 +144,12 @@ class Calibration:
         terms = [2 * level, waves, 2 * spread[:, None], covariates, (covariates**2 - 1) / 2]
         if self.bumps is not None and situation.places is not None:
             terms.append(self.bumps(situation.places))
+        if self.isolations is not None:
+            logs = np.log(
+                situation.isolation.clip(self.isolations[0], self.isolations[-1])
+                / self.isolations[4]
+            )
+            terms.append(np.column_stack([logs, np.tanh(2 * logs)]))
         return terms
 
     def around(self, situation: Situation, novelty: np.ndarray | float = 0.0) -> Distribution:

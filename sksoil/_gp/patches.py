@@ -4,7 +4,7 @@ Boxes tile all of space. A box's patch holds its own sites and the nearest other
 fades smoothly across its borders, so the blended map has no seam. A small survey is one patch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +56,19 @@ def patches_of(places: np.ndarray) -> list[Patch]:
     return patches
 
 
+def blended(
+    patches: list[Patch], places: np.ndarray, within: Callable[[int, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Average `within(patch number, rows)` over the patches that reach each place."""
+    total, weight = np.zeros((2, len(places)))
+    for number, patch in enumerate(patches):
+        rows, weights = patch.weights(places)
+        if len(rows):
+            total[rows] += weights * within(number, rows)
+            weight[rows] += weights
+    return total / weight
+
+
 def _boxes(
     places: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -88,9 +101,9 @@ def _around(
     nearest = nearest[np.lexsort([nearest, gaps[nearest]])]
     # A dense cluster on one side must not crowd out the others, so each site pays for those before
     # it in its square.
-    squares = np.unique(np.floor(places[nearest] / (2 * fade)), axis=0, return_inverse=True)[1]
-    by_square = np.argsort(squares.ravel(), kind="stable")
-    sorted_squares = squares.ravel()[by_square]
+    squares = np.floor(places[nearest] / (2 * fade)) @ np.pi ** np.arange(len(low))
+    by_square = np.argsort(squares, kind="stable")
+    sorted_squares = squares[by_square]
     earlier = np.empty(len(nearest))
     earlier[by_square] = np.arange(len(nearest)) - np.searchsorted(sorted_squares, sorted_squares)
     cost = np.sqrt(gaps[nearest]) + earlier * fade / 8

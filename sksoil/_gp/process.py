@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sksoil._gp.inverse import invert_lower, symmetric
-from sksoil._gp.patches import Patch
+from sksoil._gp.patches import Patch, blended
 from sksoil._gp.terms import Axes, Inputs, Observations, Terms
 from sksoil._kernels import process
-from sksoil._kernels.process import JOINT, LINEAR, NOISE, PROFILE, SPACE
-
-_NO_SHARES = np.empty(0, np.float32)
+from sksoil._kernels.process import LINEAR
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,6 @@ class _Solution:
 
     sites: Axes
     weights: np.ndarray
-    shares: np.ndarray
     intercept: float
     slopes: np.ndarray
 
@@ -31,8 +28,7 @@ class GaussianProcess:
     ----------
     held_out : each site's prediction from the sites of the other groups, a row per grouping
         in `hold_outs`
-    held_out_variance : its exact error variance, noise included
-    held_out_spread : with `spread`, what `predict` would give as the deviation there
+    alone_variance : each site's error variance, noise included, were only it left out
     """
 
     def __init__(
@@ -41,106 +37,69 @@ class GaussianProcess:
         sites: Observations,
         patches: list[Patch],
         hold_outs: list[np.ndarray],
-        *,
-        spread: bool = False,
     ) -> None:
         self.terms = terms
         self.patches = patches
         self.caps = terms.caps(sites.inputs).astype(np.float32)
         self.held_out = np.empty((len(hold_outs), len(sites.y)))
-        self.held_out_variance = np.empty((len(hold_outs), len(sites.y)))
-        self.held_out_spread = np.empty((len(hold_outs), len(sites.y)))
+        self.alone_variance = np.empty(len(sites.y))
         self.solutions = [
-            self._solve(sites[patch.rows], patch, np.array(hold_outs)[:, patch.rows], spread)
+            self._solve(sites[patch.rows], patch, np.array(hold_outs)[:, patch.rows])
             for patch in patches
         ]
 
-    def _solve(
-        self, sites: Observations, patch: Patch, hold_outs: np.ndarray, spread: bool
-    ) -> _Solution:
+    def _solve(self, sites: Observations, patch: Patch, hold_outs: np.ndarray) -> _Solution:
         variances, linear = self.terms.variances, sites.inputs.linear
-        matrix, parts = self.terms.matrix(sites.inputs, linear @ linear.T)
+        matrix, _ = self.terms.matrix(sites.inputs, linear @ linear.T)
         matrix.flat[:: len(matrix) + 1] += sites.noise_variances(self.terms)
         invert_lower(matrix)
         inverse = symmetric(matrix)
         weights = inverse @ sites.y
         own = slice(patch.n_own)
         for way, groups in enumerate(hold_outs):
-            errors, error_variances = _held_out_errors(inverse, weights, groups)
-            self.held_out[way, patch.rows[own]] = (sites.y - errors)[own]
-            self.held_out_variance[way, patch.rows[own]] = error_variances[own]
-        shares = _NO_SHARES
-        if spread:
-            shares, information = process.site_information(
-                parts, variances, self._ceiling, np.ascontiguousarray(hold_outs)
-            )
-            self.held_out_spread[:, patch.rows[own]] = self._spread(information[:, own])
+            errors = _held_out_errors(inverse, weights, groups, patch.n_own)
+            self.held_out[way, patch.rows[own]] = sites.y[own] - errors
+        self.alone_variance[patch.rows[own]] = 1 / inverse.diagonal()[own]
         return _Solution(
             sites=self.terms.laid_out(sites.inputs, np.float32),
             weights=weights.astype(np.float32),
-            shares=shares.astype(np.float32),
             intercept=weights.sum(),
             slopes=variances[LINEAR] * weights @ linear,
         )
 
-    @property
-    def _smooth_variance(self) -> float:
-        return self.terms.variances[[SPACE, JOINT]].sum()
+    def predict(self, cells: Inputs) -> np.ndarray:
+        """Return the mean."""
+        places, depths, axes = self.terms.laid_out(cells, np.float32)
 
-    @property
-    def _rough_variance(self) -> float:
-        return self.terms.variances[[PROFILE, NOISE]].sum() + 1e-3 * self._smooth_variance
-
-    @property
-    def _ceiling(self) -> float:
-        return self._smooth_variance * (self._smooth_variance + self._rough_variance)
-
-    def _spread(self, information: np.ndarray) -> np.ndarray:
-        return np.sqrt(self._rough_variance + self._smooth_variance / (1 + information))
-
-    def predict(self, cells: Inputs, *, spread: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean and, with `spread`, a smooth stand-in for the predictive deviation.
-
-        That adds up what the sites would tell one by one, which costs no more than the mean.
-        """
-        terms = self.terms
-        places, depths, axes = terms.laid_out(cells, np.float32)
-        totals = np.zeros((3, len(cells)))
-        for patch, solution in zip(self.patches, self.solutions, strict=True):
-            rows, weights = patch.weights(cells.places)
-            if not len(rows):
-                continue
-            mean, information = process.predict_cells(
+        def within(patch: int, rows: np.ndarray) -> np.ndarray:
+            solution = self.solutions[patch]
+            smooth = process.predict_cells(
                 places.take(rows, axis=1),
                 depths[rows],
                 axes.take(rows, axis=1),
                 *solution.sites,
                 self.caps,
-                terms.smooth,
-                terms.variances.astype(np.float32),
-                np.float32(terms.depth_rates[0]),
+                self.terms.smooth,
+                self.terms.variances.astype(np.float32),
+                np.float32(self.terms.depth_rates[0]),
                 solution.weights,
-                solution.shares if spread else _NO_SHARES,
-                np.float32(self._ceiling),
             )
-            mean += solution.intercept + np.einsum("ij,j->i", cells.linear[rows], solution.slopes)
-            totals[0, rows] += weights
-            totals[1, rows] += weights * mean
-            totals[2, rows] += weights * information
-        return totals[1] / totals[0], self._spread(totals[2] / totals[0])
+            linear = np.einsum("ij,j->i", cells.linear[rows], solution.slopes)
+            return smooth + linear + solution.intercept
+
+        return blended(self.patches, cells.places, within)
 
 
 def _held_out_errors(
-    inverse: np.ndarray, weights: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each site's error and its variance, had its whole group been left out."""
-    variances = 1 / inverse.diagonal()
-    errors = weights * variances
+    inverse: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_own: int
+) -> np.ndarray:
+    """Return the errors of the first sites, had each one's whole group been left out."""
+    errors = weights / inverse.diagonal()
     order = np.argsort(groups, kind="stable")
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
-    for size in np.unique(sizes[sizes > 1]):
-        rows = order[starts[sizes == size, None] + np.arange(size)]
-        covariances = np.linalg.inv(inverse[rows[:, :, None], rows[:, None, :]])
-        errors[rows] = np.einsum("gij,gj->gi", covariances, weights[rows])
-        variances[rows] = np.einsum("gii->gi", covariances)
-    return errors, variances
+    needed = (sizes > 1) & (order[starts] < n_own)
+    for size in np.unique(sizes[needed]):
+        rows = order[starts[needed & (sizes == size), None] + np.arange(size)]
+        blocks = np.array([inverse.take(some, axis=0).take(some, axis=1) for some in rows])
+        errors[rows] = np.linalg.solve(blocks, weights[rows][..., None])[..., 0]
+    return errors[:n_own]

@@ -5,22 +5,27 @@ one for location, a linear term, a constant, a term per profile, and noise. The 
 profile term fade with the difference in depth.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import optimize
+from scipy.spatial import KDTree
 
 from sksoil._core.geometry import compact_groups, row_ids
+from sksoil._core.replicates import distinct_rows
 from sksoil._gp.inverse import invert_lower
 from sksoil._kernels import process
 from sksoil._kernels.correlation import symmetric_product
 from sksoil._kernels.process import JOINT, LINEAR, NOISE, PROFILE, SPACE
 
 _ONE_BLOCK = 400
-_BLOCK_SITES = 200
-_MAX_BLOCKS = 8
+_ROWS_PER_PROFILE = 2
+_BLOCK_SITES = 220
+_MAX_BLOCKS = 16
 _MAX_STEPS = 25
+_NEGLIGIBLE = 0.15  # deviance gained per block in two steps
 _LOCATION_SCALE = 4  # gives the survey's diagonal the span of a standardised covariate
 _CLASS_GAP = 2.0  # between two classes, in deviations of a numeric covariate
 
@@ -75,6 +80,23 @@ class Prior:
     relevance: float = 0.7
     common_spread: float = 1.0
     own_spread: float = 0.7
+    location_spread: float = 0.7
+
+    def suited_to(self, places: np.ndarray) -> "Prior":
+        """Admit the short ranges that dense or clustered samples can show."""
+        distinct = distinct_rows(places)
+        spacing = np.median(KDTree(distinct).query(distinct, [2])[0])
+        room = np.log(max(self.range / (5 * spacing), 1))
+        return replace(
+            self,
+            range=self.range * np.exp(-room / 2),
+            range_spread=self.range_spread + room / 3,
+            location_spread=self.location_spread + room / 4,
+        )
+
+    def own_spreads(self, count: int) -> np.ndarray:
+        """Return the spread of each relevance. The last is the location's."""
+        return np.append(np.full(count - 1, self.own_spread), self.location_spread)
 
 
 @dataclass(frozen=True)
@@ -91,7 +113,7 @@ class Terms:
     def of(cls, prior: Prior, parameters: np.ndarray) -> "Terms":
         """Read parameters that count prior deviations from the prior mean."""
         own = parameters[9:]
-        relevances = np.exp(prior.common_spread * parameters[8] + prior.own_spread * own)
+        relevances = np.exp(prior.common_spread * parameters[8] + prior.own_spreads(len(own)) * own)
         return cls(
             smooth=prior.smooth,
             variances=np.exp(parameters[:5] * prior.variance_spreads) * prior.variances,
@@ -119,7 +141,7 @@ class Terms:
         return caps
 
     def _scales(self, n_places: int) -> np.ndarray:
-        scales = np.r_[self.relevances[:-1], [self.relevances[-1]] * n_places]
+        scales = np.append(self.relevances, self.relevances[-1:].repeat(n_places - 1))
         return scales * np.sqrt(3) if self.smooth else scales
 
     def matrix(self, inputs: Inputs, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -185,7 +207,8 @@ def deviance(
             [prior.range_spread * variances[SPACE] * slopes[4]],
             [variances[SPACE] * slopes[5], variances[PROFILE] * slopes[6]],
             [prior.common_spread * by_axis.sum()],
-            prior.own_spread * np.append(by_axis[:n_covariates], by_axis[n_covariates:].sum()),
+            prior.own_spreads(n_covariates + 1)
+            * np.append(by_axis[:n_covariates], by_axis[n_covariates:].sum()),
         ]
     )
     return weights @ block.y + log_determinant, gradient
@@ -193,6 +216,8 @@ def deviance(
 
 def fit_terms(prior: Prior, sites: Observations) -> Terms:
     """Return the most probable settings. In a large survey some blocks of sites stand for all."""
+    sites = sites[_thinned_profiles(sites.inputs.places)]
+    prior = prior.suited_to(sites.inputs.places)
     blocks = [sites[rows] for rows in _blocks(sites.inputs.places)]
     grams = [block.inputs.linear @ block.inputs.linear.T for block in blocks]
     # The first step of the search is as long as the gradient, so that must not grow with the sites.
@@ -207,30 +232,45 @@ def fit_terms(prior: Prior, sites: Observations) -> Terms:
             gradient += own_gradient
         return value / size, gradient / size
 
+    values = [np.inf] * 2
+
+    def stop_when_flat(intermediate_result: optimize.OptimizeResult) -> None:
+        values.append(size * intermediate_result.fun)
+        if values[-3] - values[-1] < _NEGLIGIBLE * len(blocks):
+            raise StopIteration
+
     start = np.zeros(10 + sites.inputs.numbers.shape[1] + sites.inputs.classes.shape[1])
     best = optimize.minimize(
         objective,
         start,
         jac=True,
+        callback=stop_when_flat,
         bounds=[(-5, 5)] * len(start),
-        options={"maxiter": _MAX_STEPS, "ftol": 1e-9, "gtol": 0.5 / size},
+        options={"maxiter": _MAX_STEPS, "ftol": 0, "gtol": 0.5 / size},
     )
     return Terms.of(prior, best.x)
 
 
+def _thinned_profiles(places: np.ndarray) -> np.ndarray:
+    """Keep a few rows of each profile. The map depends on how profiles differ, not their layers."""
+    order = np.random.default_rng(0).permutation(len(places))
+    profiles = row_ids(places)[order]
+    earlier = pd.Series(profiles).groupby(profiles).cumcount().to_numpy()
+    return np.sort(order[earlier < _ROWS_PER_PROFILE])
+
+
 def _blocks(places: np.ndarray) -> list[np.ndarray]:
-    """Return compact blocks of sites: dense ones for short distances, and sparse ones for long."""
+    """Return compact blocks of sites for the short distances, and sparse ones for the long."""
     if len(places) <= _ONE_BLOCK:
         return [np.arange(len(places))]
-    random = np.random.default_rng(0)
-    profiles = row_ids(places)
-    lots = random.random(profiles.max() + 1)[profiles]
-    if len(places) <= _MAX_BLOCKS * _BLOCK_SITES:
-        return compact_groups(places, 2 * _BLOCK_SITES * 4 // 5)
-    blocks = []
-    for share in np.geomspace(_BLOCK_SITES / len(places), 2, _MAX_BLOCKS):
-        rows = np.flatnonzero(lots <= max(share, lots.min()))
-        centre = places[random.choice(rows)]
-        nearest = np.argsort(np.linalg.norm(places[rows] - centre, axis=1), kind="stable")
-        blocks.append(rows[nearest[:_BLOCK_SITES]])
+    if len(places) <= 4 * _BLOCK_SITES:
+        return compact_groups(places, 3 * _BLOCK_SITES // 2)
+    dense = compact_groups(places, _BLOCK_SITES)
+    chosen = np.linspace(0, len(dense) - 1, min(len(dense), _MAX_BLOCKS)).astype(int)
+    lots = np.random.default_rng(0).permutation(len(places))[row_ids(places)]
+    shuffled = np.argsort(lots, kind="stable")  # a profile's rows stay together
+    blocks = [*(dense[i] for i in chosen), shuffled[:_BLOCK_SITES]]
+    if len(dense) > _MAX_BLOCKS:
+        middling = shuffled[_BLOCK_SITES : 9 * _BLOCK_SITES]
+        blocks += compact_groups(places, _BLOCK_SITES, middling)[::3]
     return blocks

@@ -6,12 +6,11 @@ classes equally far apart.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from sksoil._kernels import kernel, summing_kernel
-from sksoil._kernels.correlation import decay, dot, squared_distances
+from sksoil._kernels.correlation import decay, squared_distances
 
 SPACE, JOINT, LINEAR, PROFILE, NOISE = range(5)
 
@@ -187,45 +186,6 @@ def _weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
     return float(total)
 
 
-@summing_kernel
-def information(covariances: np.ndarray, shares: np.ndarray, ceiling: Any) -> float:
-    """Sum what each site alone would add to a cell's precision, as a multiple of the prior's.
-
-    `ceiling` is the product of the cell's and a site's variance.
-    """
-    total = np.float32(0)
-    for i in range(covariances.size):
-        square = covariances[i] * covariances[i]
-        total += shares[i] * square / (ceiling - square)
-    return float(total)
-
-
-@summing_kernel
-def site_information(
-    terms: np.ndarray, variances: np.ndarray, ceiling: float, hold_outs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each site's share, and its `information` from outside its group in each hold-out.
-
-    Sites that repeat each other share one say.
-    """
-    n_sites = terms.shape[1]
-    covariances, shares = np.empty((n_sites, n_sites)), np.empty(n_sites)
-    for row in range(n_sites):
-        for i in range(row + 1):
-            value = variances[SPACE] * terms[0, row, i] + variances[JOINT] * terms[1, row, i]
-            covariances[row, i] = covariances[i, row] = value
-    for row in range(n_sites):
-        shares[row] = covariances[row, row] ** 2 / dot(covariances[row], covariances[row])
-    out, others = np.empty(hold_outs.shape), np.empty(n_sites)
-    for way in range(len(hold_outs)):
-        groups = hold_outs[way]
-        for row in range(n_sites):
-            for i in range(n_sites):
-                others[i] = shares[i] * (groups[i] != groups[row])
-            out[way, row] = information(covariances[row], others, ceiling)
-    return shares, out
-
-
 @kernel
 def predict_cells(
     cell_places: np.ndarray,
@@ -239,14 +199,9 @@ def predict_cells(
     variances: np.ndarray,
     depth_rate: np.float32,
     weights: np.ndarray,
-    shares: np.ndarray,
-    ceiling: np.float32,
 ) -> np.ndarray:
-    """Return two rows: the covariances times `weights`, and the `information` if there are shares.
-
-    All arrays are in single precision.
-    """
-    out = np.zeros((2, len(cell_depths)))
+    """Return each cell's covariances with the sites, times `weights`, all in single precision."""
+    out = np.empty(len(cell_depths))
     line, scratch = np.empty(len(depths), np.float32), np.empty(len(depths), np.float32)
     for cell in range(len(cell_depths)):
         _cross_covariances(
@@ -264,7 +219,5 @@ def predict_cells(
             scratch,
             line,
         )
-        out[0, cell] = _weighted_sum(line, weights)
-        if shares.size:
-            out[1, cell] = information(line, shares, ceiling)
+        out[cell] = _weighted_sum(line, weights)
     return out

@@ -102,6 +102,6 @@ class SmallForest:
         """Predict rows by the trees that saw nothing of their bundle. NaN where all trees did."""
         at = np.searchsorted(self.bundles, bundles).clip(max=len(self.bundles) - 1)
         votes = np.ascontiguousarray(~(self.in_bag[:, at] & (self.bundles[at] == bundles)))
-        votes &= np.reshape(among, (-1, 1))  # only these trees may vote
+        votes &= among  # which broadcasts to (tree, row)
         counts = votes.sum(axis=0)
         return self.trees.total(X, votes)[:, 0] / np.where(counts, counts, np.nan)

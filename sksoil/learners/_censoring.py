@@ -85,7 +85,7 @@ def below_limits(y: np.ndarray, censored: np.ndarray, inputs: Inputs) -> np.ndar
             terms = fit_terms(Prior(smooth=False), sites)
         process = GaussianProcess(terms, sites, patches, [rows])
         mean = process.held_out[0, censored]
-        variance = np.maximum(process.held_out_variance[0, censored] - known[censored], 1e-4)
+        variance = np.maximum(process.alone_variance[censored] - known[censored], 1e-4)
     deviation = np.sqrt(variance)
     levels = np.log((np.arange(_N_LEVELS) + 0.5) / _N_LEVELS)
     scores = special.ndtri_exp(levels + special.log_ndtr((limits - mean) / deviation)[:, None])

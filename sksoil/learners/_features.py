@@ -1,12 +1,13 @@
 """The covariates in the forms that the default model's members take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 
+from sksoil._calibration.isolation import Isolation
 from sksoil._core.encoding import Encoding
 from sksoil._core.geometry import ScaledFrame, oblique
 from sksoil._gp.terms import Inputs
@@ -16,24 +17,31 @@ WIDE = 30  # more numeric covariates than this are mostly used through principal
 _JOINT_COMPONENTS = 15
 _LINEAR_COMPONENTS = 60
 _N_ANGLES = 6
+_MARGIN = 0.25
+_BAND_MARGIN = 0.5  # clipping single bands would bend a spectrum's shape
+_DEPTH_WEIGHT = 2.5  # a pattern changes more with depth than with a typical covariate
 
 
 class _Curves:
     """Standardises columns, by value or by rank. A missing value counts as the mean.
 
-    Either curve is flat beyond the samples, so that no cell is extrapolated far.
+    Ranks are flat beyond the samples. Values go on for a `margin` of their range, so that no cell
+    is extrapolated far.
     """
 
-    def __init__(self, numbers: np.ndarray, *, by_rank: bool) -> None:
+    def __init__(self, numbers: np.ndarray, *, by_rank: bool, margin: float) -> None:
         self.curves = []
         for column in numbers.T:
             knots, counts = np.unique(column[~np.isnan(column)], return_counts=True)
             heights = counts.cumsum() - counts / 2 if by_rank else knots
             heights = heights - np.average(heights, weights=counts)
             heights /= np.sqrt(np.average(heights**2, weights=counts))
-            # A few knots follow the ranks as well as all do, and are found faster.
-            kept = np.unique(np.linspace(0, len(knots) - 1, 65 if by_rank else 2).round())
-            self.curves.append((knots[kept.astype(int)], heights[kept.astype(int)]))
+            if by_rank:  # a few knots follow the ranks as well as all do, and are found faster
+                kept = np.unique(np.linspace(0, len(knots) - 1, 65).round().astype(int))
+                self.curves.append((knots[kept], heights[kept]))
+            else:
+                outward = np.array([[1 + margin, -margin], [-margin, 1 + margin]])
+                self.curves.append((outward @ knots[[0, -1]], outward @ heights[[0, -1]]))
 
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         out = np.empty(numbers.shape, order="F")
@@ -47,7 +55,9 @@ class _View:
     """The numeric covariates for a process's joint and linear term."""
 
     def __init__(self, numbers: np.ndarray, *, by_rank: bool) -> None:
-        self.curves = _Curves(numbers, by_rank=by_rank)
+        self.curves = _Curves(
+            numbers, by_rank=by_rank, margin=_BAND_MARGIN if numbers.shape[1] > WIDE else _MARGIN
+        )
         self.axes = None
         if numbers.shape[1] > WIDE:
             n_components = min(_LINEAR_COMPONENTS, *numbers.shape)
@@ -78,6 +88,7 @@ class Features:
     def __init__(self, covariates: pd.DataFrame, locations: np.ndarray) -> None:
         self.encoding = Encoding.of(covariates)
         self.frame = ScaledFrame.around(locations)
+        self.isolation = Isolation(self.frame(locations))
         values = self._coded(covariates)
         is_class = np.array([levels is not None for levels in self.encoding.levels.values()], bool)
         distinct = [np.unique(column[~np.isnan(column)]) for column in values.T]
@@ -93,6 +104,7 @@ class Features:
         ]
         numbers = values[:, self.numeric]
         self.is_wide = numbers.shape[1] > WIDE
+        self.bend = len(values) / (len(values) + 60)  # few samples show little more than lines
         self.ranks = _View(numbers, by_rank=True)
         self.values = _View(numbers, by_rank=False)
 
@@ -134,42 +146,76 @@ class Rows:
         return len(self.places)
 
     @cached_property
-    def indicators(self) -> np.ndarray:
-        """A column per class. An unsampled class is a mix of the others."""
-        blocks = [
-            np.vstack([np.eye(len(shares)), shares], dtype=np.float32)[codes]
-            for shares, codes in zip(self.features.shares, self.classes.T, strict=True)
-        ]
-        return np.hstack([np.empty((len(self), 0), np.float32), *blocks])
+    def isolation(self) -> np.ndarray:
+        """The distance from the samples."""
+        return self.features.isolation(self.places)
+
+    def _indicators(self, column: int) -> np.ndarray:
+        """Return a column per class. An unsampled class is a mix of the others."""
+        shares = self.features.shares[column]
+        return np.vstack([np.eye(len(shares)), shares])[self.classes[:, column]]
+
+    @cached_property
+    def _centred_indicators(self) -> np.ndarray:
+        return np.hstack([self._indicators(j) - own for j, own in enumerate(self.features.shares)])
+
+    @cached_property
+    def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.features.ranks(self.numbers)
+
+    @cached_property
+    def _values(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.features.values(self.numbers)
 
     @cached_property
     def by_rank(self) -> Inputs:
         """A process's inputs, from the covariates' ranks."""
-        return self._inputs(*self.features.ranks(self.numbers))
+        return self._inputs(*self._ranks)
 
     @cached_property
     def by_value(self) -> Inputs:
         """A process's inputs, from the covariates' values."""
-        return self._inputs(*self.features.values(self.numbers))
+        return self._inputs(*self._values)
+
+    @cached_property
+    def additive(self) -> Inputs:
+        """Inputs for a linear term alone, in which each covariate has a gentle curve."""
+        ranks, of_ranks = self._ranks
+        bend = self.features.bend
+        columns = [
+            np.sqrt(1 - bend / 2) * self._values[1],
+            np.sqrt(bend / 2) * of_ranks,
+            0.4 * bend * (ranks**2 - 1) / np.sqrt(max(ranks.shape[1], 1)),
+        ]
+        inputs = self._inputs(ranks, np.hstack(columns))
+        linear = inputs.linear
+        if self.depths is not None:  # an effect may fade or grow with depth
+            linear = np.hstack([linear, linear * (self.depths[:, None] / 2)])
+        return replace(inputs, numbers=ranks[:, :0], classes=self.classes[:, :0], linear=linear)
 
     def _inputs(self, joint: np.ndarray, linear: np.ndarray) -> Inputs:
         n_numbers, n_classes = joint.shape[1], self.classes.shape[1]
         n_sources = max(n_numbers + n_classes, 1)
-        centred = self.indicators - np.concatenate([[], *self.features.shares])
-        linear = np.hstack(
-            [linear * np.sqrt(n_numbers / n_sources), centred * np.sqrt(2 / n_sources)]
-        )
+        linear = linear * np.sqrt(n_numbers / n_sources)
+        if n_classes:
+            linear = np.hstack([linear, self._centred_indicators * np.sqrt(2 / n_sources)])
         if self.depths is None:
             return Inputs(self.places, np.zeros(len(self)), joint, self.classes, linear)
-        joint = np.column_stack([joint, self.depths])
+        joint = np.column_stack([_DEPTH_WEIGHT * self.depths, joint])
         return Inputs(self.places, self.depths, joint, self.classes, linear)
 
-    @cached_property
-    def for_trees(self) -> np.ndarray:
-        """The covariates, the depth, and the location along several directions."""
-        columns = [self.numbers, self.indicators, oblique(self.places, _N_ANGLES)]
+    def for_trees(self, class_values: dict[int, np.ndarray]) -> np.ndarray:
+        """Return the covariates, the location along several directions, and the depth.
+
+        A class column is given as indicators, unless there are `class_values` for it.
+        """
+        classes = [
+            class_values[j][codes, None] if j in class_values else self._indicators(j)
+            for j, codes in enumerate(self.classes.T)
+        ]
+        columns = [self.numbers, *classes, oblique(self.places, _N_ANGLES)]
         if self.features.is_wide:
-            columns[0] = self.by_value.numbers[:, :_JOINT_COMPONENTS]
+            columns[0] = self._values[0]
         if self.depths is not None:
             columns.append(self.depths[:, None])
         return np.hstack(columns, dtype=np.float32)

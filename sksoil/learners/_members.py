@@ -1,20 +1,24 @@
 """The models that SoilRegressor blends."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from sksoil._core.geometry import row_ids
 from sksoil._core.replicates import Replicates
 from sksoil._gp.patches import Patch, patches_of
 from sksoil._gp.process import GaussianProcess
 from sksoil._gp.terms import Inputs, Observations, Prior, fit_terms
 from sksoil._trees.growing import SmallForest
 from sksoil.learners._features import Rows
-from sksoil.learners._scale import DepthCurve, TargetScale
+from sksoil.learners._scale import Shortfall, TargetScale
 
 _TREE_BUDGET = 6_000_000  # in values that the trees sort: wide or large surveys get fewer trees
+_MANY_ROWS = 2000
+_TREE_ROWS = 12_000
 _NOISE_SHARE = 0.3  # of the target's variance, as a first guess beside stated errors
 
 
@@ -40,6 +44,13 @@ class Training:
         return [self.bundles] if self.folds is None else [self.bundles, self.folds]
 
     @cached_property
+    def isolation(self) -> np.ndarray:
+        """Each row's distance from the remaining samples, in each hold-out."""
+        return np.array(
+            [self.rows.features.isolation.held_out(groups) for groups in self.hold_outs]
+        )
+
+    @cached_property
     def trust(self) -> np.ndarray:
         """Each sample's weight, lowered by its known error."""
         noise = _NOISE_SHARE * np.average((self.y - np.median(self.y)) ** 2, weights=self.weights)
@@ -48,7 +59,9 @@ class Training:
     @cached_property
     def sites(self) -> Replicates:
         """The rows that count as one sample."""
-        return Replicates(self.rows.places, self.rows.for_trees, self.bundles)
+        return Replicates(
+            self.rows.places, self.rows.by_rank.numbers, self.rows.classes, self.bundles
+        )
 
     @cached_property
     def patches(self) -> list[Patch]:
@@ -60,11 +73,42 @@ class Training:
         return TargetScale(self.y, self.rows.depths, self.trust, may_root=may_root)
 
 
-class Process:
-    """A Gaussian process on the covariates' ranks or values, for y or its square root."""
+class Member:
+    """A model on a standardised scale.
 
-    def __init__(self, data: Training, prior: Prior, *, by_rank: bool, spread: bool = False):
-        self.by_rank = by_rank
+    Attributes
+    ----------
+    held_out : the predictions of the samples, with a row per hold-out
+    """
+
+    scale: TargetScale
+
+    def _keep_held_out(self, data: Training, standardised: np.ndarray) -> None:
+        depths = data.rows.depths
+        self.held_out = self.scale.back(standardised, depths)
+        self.shortfall = None
+        if not self.scale.is_linear:
+            gaps = data.y - self.held_out
+            squares = (self.scale.forward(data.y, depths) - standardised) ** 2
+            self.shortfall = Shortfall(gaps, squares, depths, data.isolation, data.trust)
+            self.held_out += self.shortfall(depths, data.isolation)
+
+    @abstractmethod
+    def _standardised(self, rows: Rows) -> np.ndarray: ...
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        """Return the mean."""
+        found = self.scale.back(self._standardised(rows), rows.depths)
+        if self.shortfall is None:
+            return found
+        return found + self.shortfall(rows.depths, rows.isolation)
+
+
+class Process(Member):
+    """A Gaussian process on one form of the covariates, for y or its square root."""
+
+    def __init__(self, data: Training, prior: Prior, inputs: Callable[[Rows], Inputs]) -> None:
+        self.inputs = inputs
         self.scale = data.scale(may_root=True)
         sites, depths = data.sites, data.rows.depths
         y = self.scale.forward(data.y, depths)
@@ -77,71 +121,69 @@ class Process:
         )
         hold_outs = [groups[sites.first] for groups in data.hold_outs]
         terms = fit_terms(prior, self.sites)
-        self.process = GaussianProcess(terms, self.sites, data.patches, hold_outs, spread=spread)
-        found = self.process.held_out[:, sites.ids]
-        self.scale.error_variance = DepthCurve(
-            np.mean((y - found) ** 2, axis=0), depths, data.trust
-        )
-        self.held_out = self.scale.back(found, depths)
-        self.held_out_spread = self.process.held_out_spread[:, sites.ids]
+        self.process = GaussianProcess(terms, self.sites, data.patches, hold_outs)
+        self._keep_held_out(data, self.process.held_out[:, sites.ids])
 
-    def inputs(self, rows: Rows) -> Inputs:
-        """Return rows as the process takes them."""
-        return rows.by_rank if self.by_rank else rows.by_value
-
-    def predict(self, rows: Rows, *, spread: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean and, on request, the deviation on the standardised scale."""
-        mean, deviation = self.process.predict(self.inputs(rows), spread=spread)
-        return self.scale.back(mean, rows.depths), deviation
+    def _standardised(self, rows: Rows) -> np.ndarray:
+        return self.process.predict(self.inputs(rows))
 
 
-class Trees:
+class Trees(Member):
     """Extremely randomised trees, which also split on the location along several directions."""
 
     def __init__(self, data: Training) -> None:
         self.scale = data.scale(may_root=False)
-        features, depths = data.rows.for_trees, data.rows.depths
+        y = self.scale.forward(data.y, data.rows.depths)
+        # Many large classes are split faster, and as well, in the order of their means.
+        self.class_means = {
+            j: np.append(np.bincount(codes + 1, y)[1:] / (np.bincount(codes + 1)[1:] + 10), 0)
+            for j, codes in enumerate(data.rows.classes.T)
+            if 8 < codes.max() < len(y) / 100
+        }
+        features = data.rows.for_trees(self.class_means)
         n_rows, width = features.shape
-        n_trees = int(np.clip(_TREE_BUDGET // features.size, 60, 300))
-        ways, counts = _left_out(data, n_trees)
+        share = min(_TREE_ROWS / n_rows, 1)
+        n_trees = int(np.clip(_TREE_BUDGET // (share * features.size), 60, 300))
+        grown, voters = _left_out(data, n_trees)
+        if share < 1:
+            grown = grown & (np.random.default_rng(data.seed).random(grown.shape) < share)
+        # Single samples as leaves would spread each one's noise around it, unless samples are few.
+        min_leaf = int(np.clip(round((n_rows / 120) ** 0.5), 1, 3))
+        n_tried = min(width, 30 + width // 3)
+        if n_rows >= _MANY_ROWS:  # fewer columns to choose from smooth enough, and cost less
+            min_leaf, n_tried = 2, round(0.45 * width)
         self.forest = SmallForest.grow(
             features,
-            self.scale.forward(data.y, depths),
+            y,
             data.bundles,
             data.seed,
             n_trees=n_trees,
-            # In a large survey, single samples as leaves would spread each one's noise around it.
-            min_leaf=max(round((n_rows / 120) ** 0.5), 1),
-            n_tried=min(width, 30 + width // 3),
+            min_leaf=min_leaf,
+            n_tried=n_tried,
             weights=data.trust,
             random_cuts=True,
-            counts=counts,
+            counts=grown,
         )
-        found = [
-            self.forest.out_of_bag(features, data.bundles, among=ways == way)
-            for way in range(len(data.hold_outs))
-        ]
-        self.held_out = self.scale.back(np.nan_to_num(found), depths)
+        found = [self.forest.out_of_bag(features, data.bundles, among=own) for own in voters]
+        self._keep_held_out(data, np.nan_to_num(found))
 
-    def predict(self, rows: Rows) -> np.ndarray:
-        """Return the mean."""
-        return self.scale.back(self.forest.predict(rows.for_trees), rows.depths)
+    def _standardised(self, rows: Rows) -> np.ndarray:
+        return self.forest.predict(rows.for_trees(self.class_means))
 
 
-def _left_out(data: Training, n_trees: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each tree's way of holding out, and whether it is grown on each bundle.
+def _left_out(data: Training, n_trees: int) -> tuple[np.ndarray, list[Any]]:
+    """Return whether each tree may take each bundle, and per hold-out whether it votes on each row.
 
     A tree misses a quarter of the bundles, or one fold, so the same trees map and validate.
     """
-    random = np.random.default_rng(data.seed)
-    n_bundles = data.bundles.max() + 1
+    random = np.random.default_rng([data.seed, 1])
+    n_bundles, trees = data.bundles.max() + 1, np.arange(n_trees)[:, None]
     quarters = [random.permutation(n_bundles) % 4 for _ in range(-(-n_trees // 4))]
-    grown = np.array([quarters[tree // 4] != tree % 4 for tree in range(n_trees)])
-    ways = np.zeros(n_trees, dtype=int)
-    if data.folds is not None:
-        fold_of = np.empty(n_bundles, dtype=int)
-        fold_of[data.bundles] = row_ids(data.folds)
-        ways[n_trees // 2 :] = 1
-        for tree in np.flatnonzero(ways):
-            grown[tree] = fold_of != tree % (fold_of.max() + 1)
-    return ways, grown.astype(np.uint8)
+    grown = np.array(quarters, np.uint8).repeat(4, axis=0)[:n_trees] != trees % 4
+    if data.folds is None:
+        return grown, [np.True_]
+    fold_of = np.empty(n_bundles, dtype=int)
+    fold_of[data.bundles] = data.folds
+    by_fold = trees >= n_trees // 2
+    missed = fold_of == trees % (fold_of.max() + 1)
+    return np.where(by_fold, ~missed, grown), [~by_fold, (by_fold & missed)[:, data.bundles]]

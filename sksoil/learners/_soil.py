@@ -1,6 +1,7 @@
 """The default model."""
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -38,12 +39,12 @@ from sksoil.learners._scale import DepthAxis
 from sksoil.model_selection import KNNDM
 
 _MIN_LOCATIONS = 4
-_MEMBERS = ("process on ranks", "process on values", "extra trees")
-_ROUGH = Prior(smooth=False, variances=(0.2, 0.6, 0.03, 0.05, 0.15))
+_MEMBERS = ("joint process", "additive process", "extra trees")
+_ROUGH = Prior(smooth=False, variances=(0.2, 1, 0.1, 0.05, 0.1), relevance=0.35)
 _LINEAR = Prior(True, (0.15, 0, 0.6, 0.03, 0.25), variance_spreads=(1.5, 1, 2, 1.5, 1.5))
 _SPECTRAL = Prior(True, (0.15, 0.3, 0.4, 0.03, 0.2), variance_spreads=(1.5, 1.5, 2, 1.5, 1.5))
 # The members' prior weights, and the number of held-out errors that those count as.
-_PRIOR_WEIGHTS = np.array([0.4, 0.25, 0.35]), 60
+_PRIOR_WEIGHTS = np.array([0.35, 0.3, 0.35]), 150
 _WIDE_PRIOR_WEIGHTS = np.array([0.15, 0.6, 0.25]), 20
 
 
@@ -176,8 +177,8 @@ class SoilRegressor(
             folds = self._cluster_folds(frame, bundles, seed)
             data = Training(rows, target, weights / weights.mean(), errors, bundles, folds, seed)
             self._fit_members(data)
-            self._calibrate(data, drawn)
             self._summarise_residuals(data)
+            self._calibrate(data, drawn)
         return self
 
     def _without_outliers(self, samples: Samples, censored: np.ndarray) -> Samples:
@@ -201,9 +202,10 @@ class SoilRegressor(
 
     def _fit_members(self, data: Training) -> None:
         wide = self.features_.is_wide
+        second = (_SPECTRAL, attrgetter("by_value")) if wide else (_LINEAR, attrgetter("additive"))
         recipes = [
-            lambda: Process(data, _ROUGH, by_rank=True, spread=True),
-            lambda: Process(data, _SPECTRAL if wide else _LINEAR, by_rank=False),
+            lambda: Process(data, _ROUGH, attrgetter("by_rank")),
+            lambda: Process(data, *second),
             lambda: Trees(data),
         ]
         self.members_: list[Any] = list(in_threads(lambda fit: fit(), recipes, self.n_jobs))
@@ -230,8 +232,7 @@ class SoilRegressor(
             own = max(overall - stated, 0.1 * overall) or 1
             errors *= np.sqrt(own / (own + data.error_variances))
         repeated = np.tile(np.arange(len(observed)), len(blend))
-        spread = self.members_[0].held_out_spread.ravel()
-        held_out = self._situation(data.rows[repeated], blend.ravel(), spread)
+        held_out = self._situation(data.rows[repeated], blend.ravel(), data.isolation.ravel())
         folds = deal(data.bundles, 10, data.seed) if data.folds is None else data.folds
         self.calibration_ = Calibration(
             (blend + errors).ravel(),
@@ -243,19 +244,18 @@ class SoilRegressor(
         )
         self.novelty_ = Novelty(data.rows.numbers, data.y)
 
-    def _situation(self, rows: Rows, centre: np.ndarray, spread: np.ndarray) -> Situation:
-        spread = spread * self.scale_.spread(rows.depths)
-        return Situation(centre, spread, rows.places, rows.by_rank.numbers[:, ::-1])
+    def _situation(self, rows: Rows, centre: np.ndarray, isolation: np.ndarray) -> Situation:
+        # What the variogram says of a sample at that distance.
+        variance = self.variogram_(isolation * self.features_.frame.diagonal)
+        spread = np.sqrt(variance / self.variogram_.sill) * self.scale_.spread(rows.depths)
+        return Situation(centre, spread, rows.by_rank.numbers, rows.places, isolation)
 
     def _answer(self, rows: Rows, *, uncertainty: bool) -> np.ndarray:
         """Return a column of predictions and, with uncertainty, their scales and ranks."""
-        on_ranks, on_values, trees = self.members_
-        first, spread = on_ranks.predict(rows, spread=uncertainty)
-        answers = [first, on_values.predict(rows)[0], trees.predict(rows)]
-        centre = np.einsum("i,ij->j", self.weights_, answers)
+        centre = np.einsum("i,ij->j", self.weights_, [m.predict(rows) for m in self.members_])
         if not uncertainty:
             return np.clip(centre, *self.bounds_)[:, None]
-        situation = self._situation(rows, centre, spread)
+        situation = self._situation(rows, centre, rows.isolation)
         found = self.calibration_.around(situation, self.novelty_(rows.numbers))
         return np.column_stack([found.centre, found.scale, found.rank])
 
@@ -283,7 +283,8 @@ class SoilRegressor(
         member = self.members_[1]
         slopes = np.mean([solution.slopes for solution in member.process.solutions], axis=0)
         residuals = (
-            member.scale.forward(data.y, data.rows.depths) - data.rows.by_value.linear @ slopes
+            member.scale.forward(data.y, data.rows.depths)
+            - member.inputs(data.rows).linear @ slopes
         )
         deviation = float(self.scale_.spread(data.rows.depths).mean())
         self.residuals_ = deviation * residuals
@@ -329,6 +330,9 @@ def _with_non_detects(
 
 def _weights(errors: np.ndarray, n_locations: int, prior: np.ndarray, worth: float) -> np.ndarray:
     """Return weights of at least 0 that sum to 1, by least squares with a pull to the prior."""
+    squares = np.sum(errors**2, axis=0) + 1e-300
+    prior = prior * (squares.min() / squares) ** 2  # a far worse member should not linger
+    prior /= prior.sum()
     errors = errors / (np.sqrt(np.sum((errors @ prior) ** 2) / n_locations) or 1)
     pull, firm = np.sqrt(worth), 1e3 * np.sqrt(len(errors))
     design = np.vstack([errors, pull * np.eye(len(prior)), np.full(len(prior), firm)])
