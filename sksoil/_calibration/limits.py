@@ -1,6 +1,7 @@
 """Turn held-out errors into a distribution around any prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -30,6 +31,13 @@ class Situation:
     covariates: np.ndarray
     places: np.ndarray | None = None
     isolation: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: list["Situation"]) -> "Situation":
+        """Put the rows of several together."""
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
+        return cls(*joined)
 
 
 @dataclass(frozen=True)
@@ -144,7 +152,7 @@ class Calibration:
         terms = [2 * level, waves, 2 * spread[:, None], covariates, (covariates**2 - 1) / 2]
         if self.bumps is not None and situation.places is not None:
             terms.append(self.bumps(situation.places))
-        if self.isolations is not None:
+        if self.isolations is not None and situation.isolation is not None:
             logs = np.log(
                 situation.isolation.clip(self.isolations[0], self.isolations[-1])
                 / self.isolations[4]

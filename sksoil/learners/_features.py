@@ -189,8 +189,9 @@ class Rows:
         ]
         inputs = self._inputs(ranks, np.hstack(columns))
         linear = inputs.linear
-        if self.depths is not None:  # an effect may fade or grow with depth
-            linear = np.hstack([linear, linear * (self.depths[:, None] / 2)])
+        if self.depths is not None:  # an effect may change with depth
+            shapes = np.ones(len(self)), self.depths / 2, (self.depths**2 - 1) / 3
+            linear = np.hstack([linear * shape[:, None] for shape in shapes])
         return replace(inputs, numbers=ranks[:, :0], classes=self.classes[:, :0], linear=linear)
 
     def _inputs(self, joint: np.ndarray, linear: np.ndarray) -> Inputs:
@@ -217,5 +218,5 @@ class Rows:
         if self.features.is_wide:
             columns[0] = self._values[0]
         if self.depths is not None:
-            columns.append(self.depths[:, None])
+            columns += [self.depths[:, None]] * 4  # more chances to cut between layers
         return np.hstack(columns, dtype=np.float32)

@@ -113,15 +113,15 @@ class Process(Member):
         sites, depths = data.sites, data.rows.depths
         y = self.scale.forward(data.y, depths)
         known = self.scale.forward_variance(data.error_variances, data.y, depths)
-        self.sites = Observations(
+        observations = Observations(
             inputs=self.inputs(data.rows)[sites.first],
             y=sites.mean(y, data.trust),
             noise=1 / sites.mean(data.weights),
             known=sites.sum(data.trust**2 * known) / sites.sum(data.trust) ** 2,
         )
         hold_outs = [groups[sites.first] for groups in data.hold_outs]
-        terms = fit_terms(prior, self.sites)
-        self.process = GaussianProcess(terms, self.sites, data.patches, hold_outs)
+        terms = fit_terms(prior, observations)
+        self.process = GaussianProcess(terms, observations, data.patches, hold_outs)
         self._keep_held_out(data, self.process.held_out[:, sites.ids])
 
     def _standardised(self, rows: Rows) -> np.ndarray:

@@ -25,7 +25,7 @@ class DepthAxis:
 
 
 class Curve:
-    """The mean of some values as a smooth curve along a standardised axis, or a constant without."""
+    """The mean of some values as a smooth curve along a standardised axis, or a constant."""
 
     def __init__(
         self, values: np.ndarray, axis: np.ndarray | None, weights: np.ndarray, width: float = 0.12

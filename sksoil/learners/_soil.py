@@ -232,7 +232,9 @@ class SoilRegressor(
             own = max(overall - stated, 0.1 * overall) or 1
             errors *= np.sqrt(own / (own + data.error_variances))
         repeated = np.tile(np.arange(len(observed)), len(blend))
-        held_out = self._situation(data.rows[repeated], blend.ravel(), data.isolation.ravel())
+        held_out = Situation.joined(
+            [self._situation(data.rows, *own) for own in zip(blend, data.isolation, strict=True)]
+        )
         folds = deal(data.bundles, 10, data.seed) if data.folds is None else data.folds
         self.calibration_ = Calibration(
             (blend + errors).ravel(),
