@@ -217,8 +217,10 @@ def deviance(
 def fit_terms(prior: Prior, sites: Observations) -> Terms:
     """Return the most probable settings. In a large survey some blocks of sites stand for all."""
     sites = sites[_thinned_profiles(sites.inputs.places)]
+    # Without a joint term there are few settings, which fewer sites settle.
+    most = _MAX_BLOCKS if prior.variances[JOINT] else _MAX_BLOCKS // 2
     prior = prior.suited_to(sites.inputs.places)
-    blocks = [sites[rows] for rows in _blocks(sites.inputs.places)]
+    blocks = [sites[rows] for rows in _blocks(sites.inputs.places, most)]
     grams = [block.inputs.linear @ block.inputs.linear.T for block in blocks]
     # The first step of the search is as long as the gradient, so that must not grow with the sites.
     size = sum(len(block.y) for block in blocks) ** 0.5
@@ -259,14 +261,14 @@ def _thinned_profiles(places: np.ndarray) -> np.ndarray:
     return np.sort(order[earlier < _ROWS_PER_PROFILE])
 
 
-def _blocks(places: np.ndarray) -> list[np.ndarray]:
+def _blocks(places: np.ndarray, most: int) -> list[np.ndarray]:
     """Return compact blocks of sites for the short distances, and sparse ones for the long."""
     if len(places) <= _ONE_BLOCK:
         return [np.arange(len(places))]
     if len(places) <= 4 * _BLOCK_SITES:
         return compact_groups(places, 3 * _BLOCK_SITES // 2)
     dense = compact_groups(places, _BLOCK_SITES)
-    chosen = np.linspace(0, len(dense) - 1, min(len(dense), _MAX_BLOCKS)).astype(int)
+    chosen = np.linspace(0, len(dense) - 1, min(len(dense), most)).astype(int)
     lots = np.random.default_rng(0).permutation(len(places))[row_ids(places)]
     shuffled = np.argsort(lots, kind="stable")  # a profile's rows stay together
     blocks = [*(dense[i] for i in chosen), shuffled[:_BLOCK_SITES]]

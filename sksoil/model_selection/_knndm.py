@@ -127,7 +127,7 @@ class KNNDM(SpatialSplitter):
 
         folds_of = cache(self._clusterings(survey))
         mismatch_of = cache(lambda size: mismatch(folds_of(size)))
-        best = min(range(0, _N_SIZES, _COARSE_STEP), key=mismatch_of)
+        best = min(range(0, _N_SIZES, _COARSE_STEP * (1 if refine else 2)), key=mismatch_of)
         if refine:
             near = range(max(best - _COARSE_STEP, 0), min(best + _COARSE_STEP + 1, _N_SIZES))
             best = min(near, key=mismatch_of)
