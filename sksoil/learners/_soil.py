@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_random_state
 
 from sksoil._calibration.limits import Calibration, Distribution, Situation
 from sksoil._calibration.novelty import Novelty
-from sksoil._calibration.quantiles import read_bounds
+from sksoil._core.bounds import read_bounds
 from sksoil._core.coordinates import Coords
 from sksoil._core.depths import depth_column, read_depths
 from sksoil._core.folds import deal

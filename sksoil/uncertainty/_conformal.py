@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
-from sksoil._calibration.quantiles import Calibration, read_bounds, require_samples
+from sksoil._calibration.quantiles import Calibration, require_samples
+from sksoil._core.bounds import read_bounds
 from sksoil._core.coordinates import Coords
 from sksoil._core.folds import Split
 from sksoil._core.geometry import row_ids
