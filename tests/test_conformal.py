@@ -83,17 +83,17 @@ def test_replicates_do_not_shrink_the_intervals(columns):
     assert metrics.picp(survey.truth, model.predict_interval(survey.grid.iloc[:, columns])) > 0.85
 
 
-def test_a_domain_widens_the_intervals_of_a_clustered_survey():
-    # The coverage of a single survey deviates by 0.055, so that of twelve by 0.016.
-    near, far = [], []
-    for seed in range(12):
+def test_a_clustered_survey_needs_no_domain():
+    # The coverage of a single survey deviates by 0.055, so that of eight by 0.02.
+    random_folds, default = [], []
+    for seed in range(8):
         survey = make_landscape(200, sampling="clustered", random_state=seed)
-        X, grid = survey.X[["x", "y"]], survey.grid[["x", "y"]]
-        for coverages, domain in ((near, None), (far, grid)):
-            model = ConformalRegressor(KNeighborsRegressor(), domain=domain).fit(X, survey.y)
-            coverages.append(metrics.picp(survey.truth, model.predict_interval(grid)))
-    assert np.mean(near) < 0.8
-    assert np.mean(far) == pytest.approx(0.9, abs=0.06)
+        X, grid = survey.X[["x", "y"]], survey.grid[["x", "y"]][::7]
+        for coverages, cv in ((random_folds, KFold(shuffle=True)), (default, None)):
+            model = ConformalRegressor(KNeighborsRegressor(), cv).fit(X, survey.y)
+            coverages.append(metrics.picp(survey.truth[::7], model.predict_interval(grid)))
+    assert np.mean(random_folds) < 0.8
+    assert np.mean(default) == pytest.approx(0.9, abs=0.06)
 
 
 @pytest.mark.parametrize(("nested", "expected"), [(False, 1), (True, 6)])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 from scipy.spatial.distance import cdist
 
+from sksoil._gp.joint_errors import JointErrors
 from sksoil._gp.patches import PATCH_SITES, patches_of
 from sksoil._gp.process import GaussianProcess
 from sksoil._gp.terms import Inputs, Observations, Prior, Terms, deviance, fit_terms
@@ -74,3 +75,23 @@ def test_patches_are_close_to_the_exact_solution_and_leave_no_seam():
     transect = cells[np.zeros(20_000, dtype=int)]
     transect.places[:] = np.linspace([-0.1, 0], [0.8, 0.7], len(transect))
     assert np.abs(np.diff(process.predict(transect))).max() < 0.002
+
+
+def test_joint_errors_have_the_posterior_covariance():
+    sites, cells = profiles(80), profiles(60, seed=1).inputs[::2]
+    terms = Terms.of(Prior(smooth=False), np.random.default_rng(1).normal(0, 0.5, 16))
+    process = GaussianProcess(terms, sites, patches_of(sites.inputs.places), [np.arange(80)])
+    errors = JointErrors(process, sites.inputs)
+    matrix = plain_covariance(terms, sites.inputs, sites.inputs)
+    matrix += np.diag(sites.noise_variances(terms))
+    cross = plain_covariance(terms, cells, sites.inputs)
+    posterior = plain_covariance(terms, cells, cells) - cross @ np.linalg.solve(matrix, cross.T)
+    posterior += terms.variances[-1] * np.eye(len(cells))
+    deviations = np.sqrt(posterior.diagonal())
+    correlations = posterior / np.outer(deviations, deviations)
+
+    simulated = errors.simulate(cells, 4000, np.random.default_rng(0))
+    assert_allclose(np.cov(simulated), correlations, atol=0.08)
+    weights = np.random.default_rng(0).uniform(0, 1, len(cells))
+    shared = correlations - np.diag(terms.variances[3:].sum() / deviations**2)
+    assert errors.variance(cells, weights) == pytest.approx(weights @ shared @ weights, rel=0.05)

@@ -45,7 +45,6 @@ class ErrorSize:
         design = np.hstack([np.ones((len(sizes), 1)), *terms])
         widths = [1, *(term.shape[1] for term in terms)]
         members = np.eye(len(widths))[:, 1:].repeat(widths, axis=0)
-        members = members[:, members.any(axis=0)]
         some = slice(None, None, -(-len(sizes) // _MAX_ROWS))
         rows, own_sizes, weights = (
             design[some],
@@ -54,6 +53,10 @@ class ErrorSize:
         )
         weighted = rows * weights[:, None]
         gram = weighted.T @ rows
+        varies = np.ptp(rows, axis=0) > 1e-6  # a constant term has no penalty to estimate
+        members = members[:, members[varies].any(axis=0)]
+        unused = np.diag(~varies & (np.arange(len(varies)) > 0))
+        gram = gram + unused
         logs = np.full(len(rows), np.log(np.average(own_sizes, weights=weights)))
         start = None
         for _ in range(_ROUNDS):  # as in a generalised linear model with a logarithmic link

@@ -1,18 +1,17 @@
 """Turn held-out errors into a distribution around any prediction."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special, stats
 
 from sksoil._calibration.error_size import Bumps, ErrorSize
+from sksoil._gp.features import Rows
 
 _SCORES = np.linspace(-4.5, 4.5, 181)  # the normal scores at which quantiles are tabulated
 _RANKS = np.linspace(0, 1, 21)
 _WAVES = np.arange(1, 4, dtype=np.float32)
 _MIN_TO_ADAPT = 30
-_MAX_COVARIATES = 12
 
 
 @dataclass(frozen=True)
@@ -22,22 +21,23 @@ class Situation:
     Attributes
     ----------
     centre, spread : the prediction, and the model's own idea of its error
-    covariates : standardised columns that the size of an error may follow
-    places, isolation : locations and their distance from the samples, in diagonals of the survey
+    isolation : the distance from the samples that the model saw, where that is known
     """
 
     centre: np.ndarray
     spread: np.ndarray
-    covariates: np.ndarray
-    places: np.ndarray | None = None
-    isolation: np.ndarray | None = None
+    isolation: np.ndarray | None
+    places: np.ndarray
+    ranks: np.ndarray
+    indicators: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list["Situation"]) -> "Situation":
-        """Put the rows of several together."""
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
-        return cls(*joined)
+    def of(
+        cls, rows: Rows, centre: np.ndarray, spread: np.ndarray, isolation: np.ndarray | None
+    ) -> "Situation":
+        """Add what the size of an error may follow: the location and the covariates."""
+        indicators = rows.centred_indicators[:, rows.features.common_classes]
+        return cls(centre, spread, isolation, rows.places, rows.ranks, indicators)
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,9 @@ class Distribution:
     shapes: np.ndarray
     bounds: tuple[float, float]
 
+    def __getitem__(self, rows: slice) -> "Distribution":
+        return replace(self, centre=self.centre[rows], scale=self.scale[rows], rank=self.rank[rows])
+
     def at_scores(self, scores: np.ndarray) -> np.ndarray:
         """Return values at normal scores: (k,) for all rows alike, or (n, k)."""
         row, row_part = _between(self.rank[:, None], _RANKS)
@@ -60,8 +63,19 @@ class Distribution:
             return below + column_part * (self.shapes[row, column + 1] - below)
 
         lower = shape(row)
-        shapes = lower + row_part * (shape(row + 1) - lower)
+        return self.at_shapes(lower + row_part * (shape(row + 1) - lower))
+
+    def at_shapes(self, shapes: np.ndarray) -> np.ndarray:
+        """Return the values at some multiples of the scale."""
         return np.clip(self.centre[:, None] + self.scale[:, None] * shapes, *self.bounds)
+
+    @property
+    def deviation(self) -> np.ndarray:
+        """The root mean square distance from the centre."""
+        scores, weights = np.polynomial.hermite_e.hermegauss(12)
+        return np.sqrt(
+            (self.at_scores(scores) - self.centre[:, None]) ** 2 @ weights / weights.sum()
+        )
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Return shape (n, q)."""
@@ -118,7 +132,7 @@ class Calibration:
         # The rows of a bundle are not independent, but more than one.
         weights = weights / np.sqrt(np.bincount(bundles)[bundles]) / weights.mean()
         if adaptive:
-            self.bumps = None if held_out.places is None else Bumps(held_out.places)
+            self.bumps = Bumps(held_out.places) if np.ptp(held_out.places, axis=0).any() else None
             self.isolations = (
                 None
                 if held_out.isolation is None
@@ -148,9 +162,10 @@ class Calibration:
             level = np.log(amount[:, None] / typical + 0.05)
         waves = np.cos(np.pi * _WAVES * rank.astype(np.float32)[:, None]) / _WAVES
         spread = np.log(situation.spread.clip(self.min_spread) / self.typical_spread)
-        covariates = situation.covariates[:, :_MAX_COVARIATES].clip(-2.5, 2.5)
+        covariates = situation.ranks.clip(-2.5, 2.5)
         terms = [2 * level, waves, 2 * spread[:, None], covariates, (covariates**2 - 1) / 2]
-        if self.bumps is not None and situation.places is not None:
+        terms.append(2 * situation.indicators)
+        if self.bumps is not None:
             terms.append(self.bumps(situation.places))
         if self.isolations is not None and situation.isolation is not None:
             logs = np.log(
@@ -160,8 +175,8 @@ class Calibration:
             terms.append(np.column_stack([logs, np.tanh(2 * logs)]))
         return terms
 
-    def around(self, situation: Situation, novelty: np.ndarray | float = 0.0) -> Distribution:
-        """Return the distribution of new measurements. `novelty` is a further deviation."""
+    def around(self, situation: Situation, novelty: np.ndarray | float) -> np.ndarray:
+        """Return columns of centres, scales and ranks. `novelty` is a further deviation."""
         centre = np.clip(situation.centre, *self.bounds)
         scale = situation.spread.clip(self.min_spread)
         if self.size is not None:
@@ -169,6 +184,11 @@ class Calibration:
         rank = self._rank(centre)
         deviation = np.interp(rank, _RANKS, self.deviations)
         scale = np.hypot(scale, novelty / np.where(deviation > 0, deviation, np.inf))
+        return np.column_stack([centre, scale, rank])
+
+    def distribution(self, columns: np.ndarray) -> Distribution:
+        """Return the distribution of new measurements, from what `around` gave."""
+        centre, scale, rank = columns.T
         return Distribution(centre, scale, rank, self.shapes, self.bounds)
 
 

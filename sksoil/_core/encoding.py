@@ -170,7 +170,9 @@ class Encoding:
             refuse_missing(values, f"A covariate ({listing(incomplete)})")
         return values
 
-    def coded(self, frame: pd.DataFrame, *, unsampled: float | None = None) -> np.ndarray:
+    def coded(
+        self, frame: pd.DataFrame, *, unsampled: float | None = None, warn: bool = True
+    ) -> np.ndarray:
         """Return one float per column. An unsampled class gets that code, or the commonest's."""
         out = np.empty((len(frame), len(self.levels)), order="F")
         for i, (name, levels) in enumerate(self.levels.items()):
@@ -179,7 +181,7 @@ class Encoding:
                 continue
             other = levels.commonest if unsampled is None else unsampled
             numbers = np.r_[: len(levels.sampled), other, np.nan]
-            out[:, i] = numbers[levels.codes(frame[name])]
+            out[:, i] = numbers[levels.codes(frame[name], warn)]
         refuse_infinite(out, "A covariate")
         return out
 

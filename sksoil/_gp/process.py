@@ -40,7 +40,11 @@ class GaussianProcess:
     ) -> None:
         self.terms = terms
         self.patches = patches
-        self.caps = terms.caps(sites.inputs).astype(np.float32)
+        self.noise_variances = sites.noise_variances(terms)
+        caps, variances = (
+            v.astype(np.float32) for v in (terms.caps(sites.inputs), terms.variances)
+        )
+        self.settings = caps, terms.smooth, variances, np.float32(terms.depth_rates[0])
         self.held_out = np.empty((len(hold_outs), len(sites.y)))
         self.alone_variance = np.empty(len(sites.y))
         self.solutions = [
@@ -51,7 +55,7 @@ class GaussianProcess:
     def _solve(self, sites: Observations, patch: Patch, hold_outs: np.ndarray) -> _Solution:
         variances, linear = self.terms.variances, sites.inputs.linear
         matrix, _ = self.terms.matrix(sites.inputs, linear @ linear.T)
-        matrix.flat[:: len(matrix) + 1] += sites.noise_variances(self.terms)
+        matrix.flat[:: len(matrix) + 1] += self.noise_variances[patch.rows]
         invert_lower(matrix)
         inverse = symmetric(matrix)
         weights = inverse @ sites.y
@@ -73,17 +77,8 @@ class GaussianProcess:
 
         def within(patch: int, rows: np.ndarray) -> np.ndarray:
             solution = self.solutions[patch]
-            smooth = process.predict_cells(
-                places.take(rows, axis=1),
-                depths[rows],
-                axes.take(rows, axis=1),
-                *solution.sites,
-                self.caps,
-                self.terms.smooth,
-                self.terms.variances.astype(np.float32),
-                np.float32(self.terms.depth_rates[0]),
-                solution.weights,
-            )
+            some = places.take(rows, axis=1), depths[rows], axes.take(rows, axis=1)
+            smooth = process.predict_cells(some, solution.sites, self.settings, solution.weights)
             linear = np.einsum("ij,j->i", cells.linear[rows], solution.slopes)
             return smooth + linear + solution.intercept
 

@@ -149,22 +149,18 @@ def _single_decay(x: np.float32) -> np.float32:
 
 
 @kernel
-def _cross_covariances(
-    cell_places: np.ndarray,
-    cell_depths: np.ndarray,
-    cell_axes: np.ndarray,
+def _covariances(
+    cells: tuple,
     cell: int,
-    places: np.ndarray,
-    depths: np.ndarray,
-    axes: np.ndarray,
-    caps: np.ndarray,
-    smooth: bool,
-    variances: np.ndarray,
-    depth_rate: np.float32,
+    sites: tuple,
+    settings: tuple,
     scratch: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write one cell's spatial plus joint covariance with each site."""
+    """Write one cell's spatial plus joint covariance with each site, all in single precision."""
+    cell_places, cell_depths, cell_axes = cells
+    places, depths, axes = sites
+    caps, smooth, variances, depth_rate = settings
     space, joint, depth = variances[SPACE], variances[JOINT], cell_depths[cell]
     east, north, up = cell_places[0, cell], cell_places[1, cell], cell_places[2, cell]
     for i in range(out.size):
@@ -187,37 +183,21 @@ def _weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 @kernel
-def predict_cells(
-    cell_places: np.ndarray,
-    cell_depths: np.ndarray,
-    cell_axes: np.ndarray,
-    places: np.ndarray,
-    depths: np.ndarray,
-    axes: np.ndarray,
-    caps: np.ndarray,
-    smooth: bool,
-    variances: np.ndarray,
-    depth_rate: np.float32,
-    weights: np.ndarray,
-) -> np.ndarray:
-    """Return each cell's covariances with the sites, times `weights`, all in single precision."""
-    out = np.empty(len(cell_depths))
-    line, scratch = np.empty(len(depths), np.float32), np.empty(len(depths), np.float32)
-    for cell in range(len(cell_depths)):
-        _cross_covariances(
-            cell_places,
-            cell_depths,
-            cell_axes,
-            cell,
-            places,
-            depths,
-            axes,
-            caps,
-            smooth,
-            variances,
-            depth_rate,
-            scratch,
-            line,
-        )
+def cross_covariances(cells: tuple, sites: tuple, settings: tuple) -> np.ndarray:
+    """Return a row of covariances with the sites for each cell."""
+    out = np.empty((len(cells[1]), len(sites[1])), np.float32)
+    scratch = np.empty(len(sites[1]), np.float32)
+    for cell in range(len(out)):
+        _covariances(cells, cell, sites, settings, scratch, out[cell])
+    return out
+
+
+@kernel
+def predict_cells(cells: tuple, sites: tuple, settings: tuple, weights: np.ndarray) -> np.ndarray:
+    """Return `cross_covariances` times `weights`, without ever holding the matrix."""
+    out = np.empty(len(cells[1]))
+    line, scratch = np.empty(len(weights), np.float32), np.empty(len(weights), np.float32)
+    for cell in range(len(out)):
+        _covariances(cells, cell, sites, settings, scratch, line)
         out[cell] = _weighted_sum(line, weights)
     return out

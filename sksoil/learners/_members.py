@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from sksoil._core.replicates import Replicates
+from sksoil._gp.features import Rows
 from sksoil._gp.patches import Patch, patches_of
 from sksoil._gp.process import GaussianProcess
 from sksoil._gp.terms import Inputs, Observations, Prior, fit_terms
 from sksoil._trees.growing import SmallForest
-from sksoil.learners._features import Rows
 from sksoil.learners._scale import Shortfall, TargetScale
 
 _TREE_BUDGET = 6_000_000  # in values that the trees sort: wide or large surveys get fewer trees
@@ -111,6 +111,7 @@ class Process(Member):
         self.inputs = inputs
         self.scale = data.scale(may_root=True)
         sites, depths = data.sites, data.rows.depths
+        self.site_rows = sites.first
         y = self.scale.forward(data.y, depths)
         known = self.scale.forward_variance(data.error_variances, data.y, depths)
         observations = Observations(

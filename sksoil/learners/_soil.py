@@ -1,6 +1,8 @@
 """The default model."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from operator import attrgetter
 from typing import Any, Self
 
@@ -9,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, gen_batches
 
 from sksoil._calibration.limits import Calibration, Distribution, Situation
 from sksoil._calibration.novelty import Novelty
@@ -20,7 +22,11 @@ from sksoil._core.folds import deal
 from sksoil._core.geometry import ScaledFrame
 from sksoil._core.outliers import gross_errors
 from sksoil._core.parallel import by_chunk, in_threads, single_threaded_blas
+from sksoil._core.records import joined
 from sksoil._core.tables import Table, read_error_variance, read_flags
+from sksoil._gp.features import Features, Rows
+from sksoil._gp.joint_errors import JointErrors
+from sksoil._gp.simulation import check_simulation_size
 from sksoil._gp.terms import Prior
 from sksoil._gp.variogram import Variogram
 from sksoil.base import (
@@ -33,7 +39,6 @@ from sksoil.base import (
     WeightsMixin,
 )
 from sksoil.learners._censoring import below_limits
-from sksoil.learners._features import Features, Rows
 from sksoil.learners._members import Process, Training, Trees
 from sksoil.learners._scale import DepthAxis
 from sksoil.model_selection import KNNDM
@@ -232,7 +237,7 @@ class SoilRegressor(
             own = max(overall - stated, 0.1 * overall) or 1
             errors *= np.sqrt(own / (own + data.error_variances))
         repeated = np.tile(np.arange(len(observed)), len(blend))
-        held_out = Situation.joined(
+        held_out = joined(
             [self._situation(data.rows, *own) for own in zip(blend, data.isolation, strict=True)]
         )
         folds = deal(data.bundles, 10, data.seed) if data.folds is None else data.folds
@@ -250,7 +255,7 @@ class SoilRegressor(
         # What the variogram says of a sample at that distance.
         variance = self.variogram_(isolation * self.features_.frame.diagonal)
         spread = np.sqrt(variance / self.variogram_.sill) * self.scale_.spread(rows.depths)
-        return Situation(centre, spread, rows.by_rank.numbers, rows.places, isolation)
+        return Situation.of(rows, centre, spread, isolation)
 
     def _answer(self, rows: Rows, *, uncertainty: bool) -> np.ndarray:
         """Return a column of predictions and, with uncertainty, their scales and ranks."""
@@ -258,27 +263,70 @@ class SoilRegressor(
         if not uncertainty:
             return np.clip(centre, *self.bounds_)[:, None]
         situation = self._situation(rows, centre, rows.isolation)
-        found = self.calibration_.around(situation, self.novelty_(rows.numbers))
-        return np.column_stack([found.centre, found.scale, found.rank])
+        return self.calibration_.around(situation, self.novelty_(rows.numbers))
 
-    def _answers(self, X: Table, *, uncertainty: bool) -> np.ndarray:
+    def _cells(self, X: Table) -> Rows:
         frame, locations = self.locate_cells(X)
         self.encoding_.warn_of_gaps(frame)
-        cells = self._rows(frame, locations)
+        return self._rows(frame, locations)
+
+    def _answers(self, cells: Rows, *, uncertainty: bool) -> np.ndarray:
         return by_chunk(
             lambda part: self._answer(cells[part], uncertainty=uncertainty),
             len(cells),
             max(2**21 // (cells.numbers.shape[1] + 60), 2**10),
             self.n_jobs,
-        ).T
+        )
+
+    def _distribution(self, cells: Rows) -> Distribution:
+        return self.calibration_.distribution(self._answers(cells, uncertainty=True))
 
     def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
         """Answer for the rows of X."""
+        cells = self._cells(X)
         if not uncertainty:
-            return Forecast(self._answers(X, uncertainty=False)[0])
-        centre, scale, rank = self._answers(X, uncertainty=True)
-        found = Distribution(centre, scale, rank, self.calibration_.shapes, self.bounds_)
-        return Forecast(centre, found.quantiles)
+            return Forecast(self._answers(cells, uncertainty=False)[:, 0])
+        found = self._distribution(cells)
+        return Forecast(found.centre, found.quantiles)
+
+    def simulate(self, X: Table, n_simulations: int = 100, random_state: Any = None) -> np.ndarray:
+        """Draw equally likely maps of new measurements.
+
+        Each cell's values follow its own quantiles, and the cells' errors go together as those of
+        the joint process do. The rows of one call are simulated together.
+
+        Parameters
+        ----------
+        X : table with the columns seen at fit
+        n_simulations : int, default=100
+        random_state : int, RandomState or None
+
+        Returns
+        -------
+        ndarray of float32, shape (n, n_simulations)
+        """
+        cells = self._cells(X)
+        check_simulation_size(len(cells), n_simulations)
+        random = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+        found = self._distribution(cells)
+        values = self._joint_errors().simulate(cells.by_rank, n_simulations, random)
+        for rows in gen_batches(len(cells), max(2**18 // n_simulations, 1)):
+            values[rows] = found[rows].at_scores(values[rows])
+        return values
+
+    def _joint_errors(self) -> JointErrors:
+        member = self.members_[0]
+        samples = self._rows(*self.locate_cells(self.samples_.X))
+        return JointErrors(member.process, samples[member.site_rows].by_rank)
+
+    def _zone_error(self) -> Callable[[Table, np.ndarray], float]:
+        errors = cache(self._joint_errors)
+
+        def variance(X: Table, weights: np.ndarray) -> float:
+            cells = self._cells(X)
+            return errors().variance(cells.by_rank, weights * self._distribution(cells).deviation)
+
+        return variance
 
     def _summarise_residuals(self, data: Training) -> None:
         """Describe the spatial term of the process whose trend is linear, in the target's unit."""
@@ -307,6 +355,8 @@ class SoilRegressor(
                 outliers=self.outliers_,
                 bounds=self.bounds_,
                 members=self.summary_,
+                zone_error=self._zone_error(),
+                simulate=self.simulate,
                 variogram=self.variogram_,
                 residuals=self.residuals_,
             )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
-from sksoil._calibration.quantiles import TooFewSamplesError
+from sksoil._calibration.sample_size import TooFewSamplesError
 from sksoil.base import Forecast
 from sksoil.metrics import _interval, _point
 

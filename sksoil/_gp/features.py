@@ -1,4 +1,4 @@
-"""The covariates in the forms that the default model's members take."""
+"""The covariates in the forms that processes, trees and the model of errors take."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 
-from sksoil._calibration.isolation import Isolation
 from sksoil._core.encoding import Encoding
 from sksoil._core.geometry import ScaledFrame, oblique
+from sksoil._gp.isolation import Isolation
 from sksoil._gp.terms import Inputs
 
 MAX_CODES = 30  # whole numbers of so few values may be the codes of classes
@@ -17,6 +17,7 @@ WIDE = 30  # more numeric covariates than this are mostly used through principal
 _JOINT_COMPONENTS = 15
 _LINEAR_COMPONENTS = 60
 _N_ANGLES = 6
+_COMMON_SHARE = 0.04
 _MARGIN = 0.25
 _BAND_MARGIN = 0.5  # clipping single bands would bend a spectrum's shape
 _DEPTH_WEIGHT = 2.5  # a pattern changes more with depth than with a typical covariate
@@ -83,10 +84,16 @@ class _View:
 
 
 class Features:
-    """Learns from the samples how any rows are prepared."""
+    """Learns from the samples how any rows are prepared.
 
-    def __init__(self, covariates: pd.DataFrame, locations: np.ndarray) -> None:
-        self.encoding = Encoding.of(covariates)
+    Unless it is `strict`, columns and classes that cannot be used are passed over in silence.
+    """
+
+    def __init__(
+        self, covariates: pd.DataFrame, locations: np.ndarray, *, strict: bool = True
+    ) -> None:
+        self.strict = strict
+        self.encoding = Encoding.of(covariates, skip_unusable=not strict)
         self.frame = ScaledFrame.around(locations)
         self.isolation = Isolation(self.frame(locations))
         values = self._coded(covariates)
@@ -102,6 +109,8 @@ class Features:
         self.shares = [
             np.mean(values[:, i, None] == levels, axis=0) for i, levels in self.levels.items()
         ]
+        all_shares = np.concatenate([[], *self.shares])
+        self.common_classes = np.flatnonzero(all_shares >= _COMMON_SHARE)
         numbers = values[:, self.numeric]
         self.is_wide = numbers.shape[1] > WIDE
         self.bend = len(values) / (len(values) + 60)  # few samples show little more than lines
@@ -109,7 +118,7 @@ class Features:
         self.values = _View(numbers, by_rank=False)
 
     def _coded(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.encoding.coded(frame, unsampled=np.nan)
+        return self.encoding.coded(frame, unsampled=np.nan, warn=self.strict)
 
     def __call__(
         self, frame: pd.DataFrame, locations: np.ndarray, depths: np.ndarray | None
@@ -156,8 +165,16 @@ class Rows:
         return np.vstack([np.eye(len(shares)), shares])[self.classes[:, column]]
 
     @cached_property
-    def _centred_indicators(self) -> np.ndarray:
-        return np.hstack([self._indicators(j) - own for j, own in enumerate(self.features.shares)])
+    def centred_indicators(self) -> np.ndarray:
+        """A column per class, with a mean of 0 over the samples."""
+        columns = [self._indicators(j) - own for j, own in enumerate(self.features.shares)]
+        return np.hstack([np.empty((len(self), 0)), *columns])
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """The standardised ranks of the numeric covariates or their components, and the depth."""
+        columns = self._ranks[0]
+        return columns if self.depths is None else np.column_stack([columns, self.depths])
 
     @cached_property
     def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
@@ -199,7 +216,7 @@ class Rows:
         n_sources = max(n_numbers + n_classes, 1)
         linear = linear * np.sqrt(n_numbers / n_sources)
         if n_classes:
-            linear = np.hstack([linear, self._centred_indicators * np.sqrt(2 / n_sources)])
+            linear = np.hstack([linear, self.centred_indicators * np.sqrt(2 / n_sources)])
         if self.depths is None:
             return Inputs(self.places, np.zeros(len(self)), joint, self.classes, linear)
         joint = np.column_stack([_DEPTH_WEIGHT * self.depths, joint])
