@@ -54,7 +54,7 @@ def test_widths_adapt_and_each_tail_holds():
 def test_split_conformal_takes_the_textbook_order_statistics():
     zero = FrozenEstimator(DummyRegressor().fit([[0]], [0]))
     model = ConformalRegressor(zero, adaptive=False).fit(np.arange(59)[:, None], np.arange(1, 60))
-    assert_allclose(model.predict_interval([[0]]), [[3, 57]])  # ranks 0.05 and 0.95 times 60
+    assert_allclose(model.predict_quantiles([[0]], [0.05, 0.95]), [[3, 57]])  # the levels times 60
 
 
 @pytest.mark.parametrize(

@@ -75,8 +75,17 @@ class Forecast:
         return self.quantiles(levels)
 
     def interval(self, coverage: float) -> np.ndarray:
-        """Return the lower and the upper limit, along a last axis."""
+        """Return the lower and the upper limit, along a last axis.
+
+        They always hold the prediction. The mean of a very skewed distribution can lie beyond
+        its quantiles, and the limit on that side then moves out to it.
+        """
         check_number("coverage", coverage, above=0, below=1)
         if self.limits is not None:
-            return self.limits(coverage)
-        return self.at([(1 - coverage) / 2, (1 + coverage) / 2])
+            limits = self.limits(coverage)
+        else:
+            limits = self.at([(1 - coverage) / 2, (1 + coverage) / 2])
+        prediction = self.prediction.reshape(limits.shape[:-1])
+        lower = np.minimum(limits[..., 0], prediction)
+        upper = np.maximum(limits[..., 1], prediction)
+        return np.stack([lower, upper], axis=-1)

@@ -34,7 +34,7 @@ def check_forecast_equals_predict(
     if hasattr(model, "predict_interval"):
         require(result.quantiles, "predict_interval needs the keyword coverage, and quantiles.")
         limits = model.predict_interval(cells, coverage=COVERAGE)
-        message = "The forecast's limits differ from predict_interval(X)."
+        message = "predict_interval(X) must give the forecast's limits, which hold the prediction."
         require_equal(result.interval(COVERAGE), limits, message, rtol)
 
 
@@ -70,7 +70,8 @@ def check_quantiles(estimator: Any, survey: Any = None, *, rtol: float = _ROUNDI
     if "quantiles" not in found:
         return
     require((np.diff(found["quantiles"]) >= 0).all(), "Quantiles must rise with their level.")
-    require((np.diff(found["limits"]) >= 0).all(), "The lower limit must come first.")
+    if stated := forecast(model, trial.cells, uncertainty=True).limits:
+        require((np.diff(stated(COVERAGE)) >= 0).all(), "The lower limit must come first.")
     if "std" in found and isinstance(model, ForecastMixin):
         normal = found["prediction"][..., None] + found["std"][..., None] * ndtri(LEVELS)
         message = "A forecast with std must have the quantiles of that normal distribution."

@@ -59,11 +59,16 @@ def _target_for(estimator: Any, y: np.ndarray) -> np.ndarray:
 def answers(model: Any, cells: pd.DataFrame) -> dict[str, np.ndarray]:
     """Return every part of a forecast as an array, by name."""
     result = forecast(model, cells, uncertainty=True)
+    quantiles = result.at(LEVELS) if result.quantiles else None
+    if quantiles is not None:  # no limits can be taken from another shape
+        shape = (*result.prediction.shape, len(LEVELS))
+        message = f"quantiles must have the shape {shape}; got {quantiles.shape}."
+        require(quantiles.shape == shape, message)
     parts = {
         "prediction": result.prediction,
         "std": result.std,
         "probabilities": result.probabilities,
-        "quantiles": result.at(LEVELS) if result.quantiles else None,
+        "quantiles": quantiles,
         "limits": result.interval(COVERAGE) if result.quantiles else None,
         "sets": result.sets(COVERAGE) if result.sets else None,
     }
