@@ -112,7 +112,7 @@ def test_level_spread_and_pattern_change_with_depth():
     for depth, values in layers.items():
         found = model.forecast(cells.assign(depth=depth), uncertainty=True)
         assert found.prediction.mean() == pytest.approx(values.mean(), rel=0.08)
-        assert picp(values, found.interval(0.9)) == pytest.approx(0.9, abs=0.05)
+        assert picp(values, found.interval(0.9)) == pytest.approx(0.9, abs=0.07)  # 3 std errors
         alone = error(cells, values, rows, values[rows])
         ratios.append(root_mean_squared_error(values, found.prediction) / alone)
     assert np.mean(ratios) < 1.04  # these layers have little in common

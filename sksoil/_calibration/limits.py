@@ -10,7 +10,7 @@ from sksoil._gp.features import Rows
 
 _SCORES = np.linspace(-4.5, 4.5, 181)  # the normal scores at which quantiles are tabulated
 _RANKS = np.linspace(0, 1, 21)
-_WAVES = np.arange(1, 4, dtype=np.float32)
+_WAVES = np.arange(1, 3, dtype=np.float32)
 _MIN_TO_ADAPT = 30
 
 
@@ -122,10 +122,14 @@ class Calibration:
             max(0.05 * held_out.spread.mean(), np.quantile(held_out.spread, 0.02)) or 1
         )
         self.typical_spread = np.median(held_out.spread.clip(self.min_spread))
-        self.centres = np.unique(np.quantile(centre, np.linspace(0, 1, 17)))
-        self.ranks = (stats.rankdata(np.r_[self.centres, centre])[: len(self.centres)]) / (
-            len(centre) + len(self.centres)
+        self.centres = np.unique(np.quantile(centre, np.linspace(0, 1, 33)))
+        # Blurred, or the ranks would climb in steps that show as rings on the map.
+        blur = 0.1 * np.ptp(np.quantile(centre, [0.1, 0.9])) or 1e-300
+        some = np.quantile(centre, np.linspace(0, 1, 200))
+        ranks = special.ndtr((self.centres[:, None] - some).clip(-9 * blur, 9 * blur) / blur).mean(
+            axis=1
         )
+        self.ranks = (ranks - ranks[0]) / (np.ptp(ranks) or 1)
         self.scores = errors / held_out.spread.clip(self.min_spread)
         self.size: ErrorSize | None = None
         adaptive = adaptive and self.n_locations >= _MIN_TO_ADAPT and self.scores.any()
@@ -145,6 +149,7 @@ class Calibration:
         rank = self._rank(centre)
         nearness = np.exp(-(((rank - _RANKS[:, None]) / bandwidth) ** 2) / 2)
         self.shapes = _shapes(self.scores, nearness * weights, self.n_locations / len(errors))
+        self.shapes = _straightened(self.shapes, nearness @ weights)
         self.deviations = np.sqrt(np.average(self.shapes**2, 1, stats.norm.pdf(_SCORES)))
 
     def _rank(self, centre: np.ndarray) -> np.ndarray:
@@ -190,6 +195,12 @@ class Calibration:
         """Return the distribution of new measurements, from what `around` gave."""
         centre, scale, rank = columns.T
         return Distribution(centre, scale, rank, self.shapes, self.bounds)
+
+
+def _straightened(shapes: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """Let each quantile follow the rank along a gentle curve, and not from sample to sample."""
+    curves = np.polynomial.polynomial.polyfit(_RANKS, shapes, 2, w=np.sqrt(support) + 1e-9)
+    return np.sort(np.polynomial.polynomial.polyval(_RANKS, curves).T, axis=1)
 
 
 def _shapes(scores: np.ndarray, weights: np.ndarray, independence: float) -> np.ndarray:
