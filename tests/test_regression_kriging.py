@@ -160,3 +160,22 @@ def test_a_gap_that_no_sample_had_is_not_passed_over_in_silence(landscape):
     model = RegressionKriging(FOREST).fit(landscape.X, landscape.y)
     with pytest.warns(UserWarning, match="3 rows have no value in 'covariate_1'"):
         model.predict(landscape.X[:3].assign(covariate_1=np.nan))
+
+
+def test_nothing_is_negative_if_no_sample_is(landscape):
+    X, grid = landscape.X, landscape.grid[::9]
+    y = np.maximum(landscape.y - np.quantile(landscape.y, 0.7), 0)
+    model = RegressionKriging(LinearRegression(), random_state=0).fit(X, y)
+    free = RegressionKriging(LinearRegression(), bounds=None, random_state=0).fit(X, y)
+    prediction, std = model.predict(grid, return_std=True)
+    assert free.predict(grid).min() < 0
+    assert_allclose(prediction, free.predict(grid).clip(0))
+    assert_allclose(model.predict_components(grid).sum(axis=1), prediction, atol=1e-12)
+    limits = prediction[:, None] + np.outer(std, [-1.6448536, 1.6448536])
+    assert_allclose(model.predict_interval(grid), limits.clip(0), atol=1e-6)
+    simulated = model.simulate(grid, 400, random_state=0)
+    assert simulated.min() == 0
+    assert np.mean(simulated > limits[:, 1:]) == pytest.approx(0.05, abs=0.01)
+    assert model.describe().bounds == (0, np.inf)
+    assert model.fit(X, y - 0.01).predict_interval(grid).min() < -0.1
+    assert model.set_params(bounds=(0, y.max())).fit(X, y).predict_interval(grid).max() <= y.max()

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 
-def read_bounds(bounds: Any, target: np.ndarray) -> tuple[float, float]:
+def read_bounds(
+    bounds: Any, target: np.ndarray, *, refuse_outside: bool = True
+) -> tuple[float, float]:
     """Return the lowest and the highest value that a target can take."""
     if isinstance(bounds, str) and bounds == "auto":
         return 0.0 if target.min() >= 0 else -np.inf, np.inf
@@ -15,7 +17,7 @@ def read_bounds(bounds: Any, target: np.ndarray) -> tuple[float, float]:
             f'bounds must be "auto", None, or a pair such as (0, 100); got {bounds!r}.'
         )
     low, high = -np.inf if pair[0] is None else pair[0], np.inf if pair[1] is None else pair[1]
-    if target.min() < low or target.max() > high:
+    if refuse_outside and (target.min() < low or target.max() > high):
         raise ValueError(
             f"y runs from {target.min():g} to {target.max():g}, outside bounds={bounds!r}."
         )

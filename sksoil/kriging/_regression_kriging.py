@@ -12,6 +12,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metaestimators import available_if
 
+from sksoil._core.bounds import read_bounds
 from sksoil._core.coordinates import Coords
 from sksoil._core.depths import depth_column
 from sksoil._core.encoding import Encoding
@@ -76,6 +77,9 @@ class RegressionKriging(
         The column of depths: a covariate of the trend, and the kriging's third axis.
     include_noise : bool, default=True
         Whether uncertainty describes a new measurement, or else the smooth surface.
+    bounds : "auto", (float, float) or None, default="auto"
+        The possible values, at which predictions, quantiles and simulations are cut off. "auto"
+        allows nothing negative if no sample is. `return_std` gives the deviation before that cut.
     coords, crs
         See :ref:`coordinates`.
     random_state : int, RandomState or None
@@ -87,6 +91,7 @@ class RegressionKriging(
     ----------
     trend_, kriging_ : the fitted parts
     trend_weight_ : float
+    bounds_ : (float, float)
     residuals_ : ndarray of shape (n,)
         The values that were kriged.
     variogram_ : Variogram
@@ -116,6 +121,7 @@ class RegressionKriging(
         trend_coords: bool = False,
         depth: Any = None,
         include_noise: bool = True,
+        bounds: Any = "auto",
         coords: Coords = "auto",
         crs: Any = None,
         random_state: Any = None,
@@ -128,6 +134,7 @@ class RegressionKriging(
         self.trend_coords = trend_coords
         self.depth = depth
         self.include_noise = include_noise
+        self.bounds = bounds
         self.coords = coords
         self.crs = crs
         self.random_state = random_state
@@ -166,6 +173,7 @@ class RegressionKriging(
             X, y, groups=groups, sample_weight=sample_weight, coords=self.coords, crs=self.crs
         )
         frame, locations = self.locate_samples(samples.X)
+        self.bounds_ = read_bounds(self.bounds, samples.y)
         errors = read_error_variance(error_variance, samples.n_read)
         errors = None if errors is None else errors[samples.positions]
 
@@ -196,7 +204,10 @@ class RegressionKriging(
         return self
 
     def predict_components(self, X: Table) -> pd.DataFrame:
-        """Return the columns `trend` (weighted) and `residual` (kriged), which sum to `predict`."""
+        """Return the columns `trend` (weighted) and `residual` (kriged), which sum to `predict`.
+
+        Where the prediction is cut off at a bound, the residual takes up the cut.
+        """
         parts = self.forecast(X).bands
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame({name: parts[name]() for name in ("trend", "residual")}, index=index)
@@ -206,8 +217,9 @@ class RegressionKriging(
         """Return the trend plus conditional simulations of the residual, a column each."""
         frame = read_table(self, X, reset=False)
         simulated = self.kriging_.simulate(frame, n_simulations, random_state)
-        simulated += self.trend_weight_ * self._unweighted_trend(frame)[:, None]
-        return simulated
+        centre = self.forecast(X).prediction
+        simulated += (centre - self.kriging_.predict(frame))[:, None]
+        return simulated.clip(*self.bounds_, out=simulated)
 
     def _fit_trend(self, samples: Samples) -> np.ndarray:
         """Fit the trend, and return the predictions whose residuals are to be kriged."""
@@ -316,6 +328,7 @@ class RegressionKriging(
             frozen=trend.frozen,
             depth=kriging.depth,
             samples=self.samples_,
+            bounds=self.bounds_,
             variogram=self.variogram_,
             residuals=self.residuals_,
             zone_error=self._zone_error() if is_ours else None,
@@ -339,12 +352,17 @@ class RegressionKriging(
         frame = read_table(self, X, reset=False)
         residual = forecast(self.kriging_, frame, uncertainty=uncertainty)
         trend = self.trend_weight_ * self._unweighted_trend(frame)
-        return Forecast.gaussian(
-            trend + residual.prediction,
+        unbounded = trend + residual.prediction
+        prediction = unbounded.clip(*self.bounds_)
+        normal = Forecast.gaussian(
+            prediction,
             residual.std,
             trend=lambda: trend,
-            residual=lambda: residual.prediction,
+            residual=lambda: residual.prediction + (prediction - unbounded),
         )
+        if normal.quantiles is None:
+            return normal
+        return replace(normal, quantiles=lambda levels: normal.at(levels).clip(*self.bounds_))
 
 
 def _one_value_per_location(locations: np.ndarray, values: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksoil._core.bounds import read_bounds
 from sksoil._core.depths import read_intervals
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import Table, as_frame, as_numbers, find_column
@@ -25,7 +26,7 @@ def harmonize_depths(
     method: str = "spline",
     smoothing: float = 0.1,
     min_covered: float = 0.5,
-    bounds: tuple[float | None, float | None] = (None, None),
+    bounds: Any = "auto",
     return_report: bool = False,
 ) -> Any:
     """Estimate each profile's mean values over the same depth intervals.
@@ -48,8 +49,9 @@ def harmonize_depths(
         The spline's lambda. With 0 it keeps each horizon's mean exactly.
     min_covered : float, default=0.5
         The share of an interval that a profile must cover. The value is the mean over that part.
-    bounds : (float, float), optional
-        Clips the results, as with (0, None). A spline can overshoot beside a sharp change.
+    bounds : "auto", (float, float) or None, default="auto"
+        Clips the results, as a spline can overshoot beside a sharp change. "auto" allows nothing
+        negative in a property of which no horizon is.
     return_report : bool, default=False
         Without the report, a warning counts the rows that were dropped for a fault.
 
@@ -97,13 +99,8 @@ def harmonize_depths(
             pieces = equal_area_spline(pieces, smoothing) if method == "spline" else pieces
             means, covered = pieces.means(intervals, len(ids))
             means[covered < min_covered - 1e-12] = np.nan
-            table[name] = pd.Series(means.ravel()).clip(*bounds)
-            if (count := table[name].lt(-1e-6).sum()) and measured[rows].min() >= 0:
-                warnings.warn(
-                    f"The spline of {name!r} dips below 0 in {count:,} intervals, beside sharp "
-                    'changes. Give bounds=(0, None), or method="mean".',
-                    stacklevel=2,
-                )
+            possible = read_bounds(bounds, measured[rows], refuse_outside=False)
+            table[name] = means.ravel().clip(*possible)
     table = table.dropna(subset=names, how="all").reset_index(drop=True)
     if return_report:
         return table, _report(frame[id_column], found)

@@ -74,7 +74,8 @@ def check_quantiles(estimator: Any, survey: Any = None, *, rtol: float = _ROUNDI
         require((np.diff(stated(COVERAGE)) >= 0).all(), "The lower limit must come first.")
     if "std" in found and isinstance(model, ForecastMixin):
         normal = found["prediction"][..., None] + found["std"][..., None] * ndtri(LEVELS)
-        message = "A forecast with std must have the quantiles of that normal distribution."
+        normal = normal.clip(*describe(model).bounds)
+        message = "A forecast with std must have that normal distribution, cut off at its bounds."
         require_equal(found["quantiles"], normal, message, rtol)
 
 
