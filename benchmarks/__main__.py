@@ -18,6 +18,7 @@ from benchmarks import (
     mapping,
     profiles,
     scaling,
+    transformed,
     validation,
 )
 
@@ -36,6 +37,7 @@ for module in (
     covariates,
     profiles,
     scaling,
+    transformed,
 ):
     cases = getattr(module, "CASES", {})
     BENCHMARKS |= {name: partial(harness.run, case) for name, case in cases.items()}

@@ -73,12 +73,15 @@ def test_untidy_profiles_are_accounted_for():
         harmonize_depths(table, "soc")
 
 
-def test_nothing_is_made_up_or_clipped_unasked():
+def test_nothing_is_made_up_or_impossible():
     table = horizons((1, 0, 5, 90), (1, 5, 10, 1), (1, 10, 65, 0.5))
-    with pytest.warns(UserWarning, match="dips below 0"):
-        found = harmonize_depths(table, "soc")
+    found = harmonize_depths(table, "soc")
     assert found["bottom"].max() == 60
-    assert found["soc"].min() < 0 == harmonize_depths(table, "soc", bounds=(0, None))["soc"].min()
+    free = harmonize_depths(table, "soc", bounds=None)["soc"]
+    assert free.min() < 0
+    assert_allclose(found["soc"], free.clip(0))
+    assert_allclose(harmonize_depths(table, "soc", bounds=(None, 50))["soc"], free.clip(None, 50))
+    assert_allclose(harmonize_depths(table.eval("soc = soc - 1"), "soc")["soc"], free - 1)
     with pytest.raises(ValueError, match="in cm"):
         harmonize_depths(horizons((1, 0, 0.3, 5)), "soc")
 
@@ -128,6 +131,21 @@ def test_texture_sums_to_100_with_limits_that_cover(estimator, landscape):
     assert_allclose(
         ((limits[..., 0] <= new) & (new <= limits[..., 1])).mean(axis=0), 0.9, atol=0.05
     )
+
+
+@pytest.mark.parametrize("has_pure_sand", [False, True])
+def test_texture_limits_reach_absent_fractions(has_pure_sand):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3300, 1))
+    fines = 0.8 * X + 0.6 * random.normal(size=(3300, 2))
+    silt = 20 * np.exp(0.2 * fines[:, 0]) * (fines[:, 0] > -0.7 if has_pure_sand else 1)
+    clay = np.maximum(8 * (fines[:, 1] + 0.5), 0)
+    y = np.column_stack([100 - silt - clay, silt, clay])
+    model = sksoil.TextureRegressor(LinearRegression(), random_state=0).fit(X[:300], y[:300])
+    lower, upper = np.moveaxis(model.predict_interval(X[300:]), 2, 0)
+    covered = ((lower <= y[300:]) & (y[300:] <= upper)).mean(axis=0)
+    assert_allclose(covered, 0.91, atol=0.06)
+    assert (upper.max() == 100) == has_pure_sand
 
 
 def test_texture_maps(landscape, tmp_path):

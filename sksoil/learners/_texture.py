@@ -11,24 +11,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from sksoil._calibration.centres import centre_and_spread, held_out_centres
 from sksoil._core.coordinates import Coords
-from sksoil._core.folds import Split
 from sksoil._core.parallel import by_chunk
 from sksoil._core.parameters import check_number, listing
-from sksoil._core.tables import Table, as_frame, read_table, refuse_missing, take_rows
+from sksoil._core.tables import Table, as_frame, read_table, refuse_missing
 from sksoil.base import (
     Description,
     Forecast,
     ProbabilityMixin,
     QuantileMixin,
-    Samples,
     Wrapper,
     WrapperMixin,
     fit_copy,
-    forecast,
-    held_out,
     seeded_clone,
-    tuned,
     without_floor,
 )
 from sksoil.model_selection import make_folds
@@ -101,7 +97,8 @@ class TextureRegressor(QuantileMixin, RegressorMixin, Wrapper):
     cv : splitter, int or list of splits, optional
         For the held-out errors; by default five random folds.
     zero : float, default=0.5
-        The percentage that stands in for a zero, which has no logarithm.
+        The percentage that stands in for a zero, which has no logarithm. In a fraction with
+        zeros, a limit or quantile at or below it is 0.
     coords, crs
         See :ref:`coordinates`. By default the estimator's. X needs no coordinates.
     random_state : int, RandomState or None
@@ -120,6 +117,8 @@ class TextureRegressor(QuantileMixin, RegressorMixin, Wrapper):
     >>> model.as_classifier().predict([[0.0], [1.0]]).tolist()
     ['loamy sand', 'clay']
     """
+
+    has_zeros_: ArrayLike = (False, False, False)
 
     def __init__(
         self,
@@ -157,7 +156,7 @@ class TextureRegressor(QuantileMixin, RegressorMixin, Wrapper):
         model = without_floor(seeded_clone(self.estimator, self.random_state))
         self.estimators_ = [fit_copy(model, own) for own in by_ratio]
         answers = [
-            np.hstack(held_out(tuned(whole), own, splits, _held_out_centre))
+            held_out_centres(whole, own, splits)
             for whole, own in zip(self.estimators_, by_ratio, strict=True)
         ]
         centres, spreads = np.stack(answers, axis=2)
@@ -206,12 +205,13 @@ class TextureRegressor(QuantileMixin, RegressorMixin, Wrapper):
                 f"Fractions must be at least 0 and sum to about {usual:g}, as most do; at position "
                 f"{listing(wrong)} they do not. Correct or drop those rows."
             )
+        self.has_zeros_ = (values == 0).any(axis=0)
         return np.where(values == 0, self.zero, 100 * values / totals[:, None])
 
     def _summarise(self, X: Table, summary: Any) -> np.ndarray:
         """Apply a summary to clouds of sand, silt and clay, each of shape (3, rows, errors)."""
         read_table(self, X, reset=False)
-        centre, spread = np.stack([_centre_and_spread(m, X) for m in self.estimators_], axis=2)
+        centre, spread = np.stack([centre_and_spread(m, X) for m in self.estimators_], axis=2)
         spread = spread.clip(self.min_spread_)
 
         def solve(rows: slice) -> np.ndarray:
@@ -237,10 +237,18 @@ class TextureRegressor(QuantileMixin, RegressorMixin, Wrapper):
                 below, above = (cloud[..., low.astype(int) + step] for step in (0, 1))
                 return np.moveaxis(below + part * (above - below), 0, 1)
 
-            return self._summarise(X, pick)[:, self.order_]
+            return self._with_zeros(self._summarise(X, pick)[:, self.order_])
 
         means = self._summarise(X, lambda cloud: cloud.mean(axis=2).T)
         return Forecast(means[:, self.order_], quantiles)
+
+    def _with_zeros(self, quantiles: np.ndarray) -> np.ndarray:
+        """Turn the stand-in back into 0, which no limit could otherwise reach."""
+        can_be_absent = np.reshape(self.has_zeros_, (3, 1))
+        can_be_pure = can_be_absent.sum() - can_be_absent == 2
+        quantiles[can_be_absent & (quantiles <= self.zero)] = 0
+        quantiles[can_be_pure & (quantiles >= 100 - 2 * self.zero)] = 100
+        return quantiles
 
     def as_classifier(self) -> "TextureClasses":
         """Return a fitted classifier of USDA texture classes, to predict or to map."""
@@ -289,17 +297,6 @@ def _class_shares(cloud: np.ndarray) -> np.ndarray:
     slots = codes + n_classes * np.arange(n_rows)[:, None]
     counts = np.bincount(slots.ravel(), minlength=n_classes * n_rows)
     return counts.reshape(n_rows, n_classes) / codes.shape[1]
-
-
-def _centre_and_spread(model: Any, X: Table) -> np.ndarray:
-    """Return two rows. A model without a deviation has a spread of 1."""
-    result = forecast(model, X, uncertainty=True)
-    spread = np.ones(len(result.prediction)) if result.std is None else result.std
-    return np.array([result.prediction, spread])
-
-
-def _held_out_centre(fitted: Any, samples: Samples, split: Split) -> np.ndarray:
-    return _centre_and_spread(fitted, take_rows(samples.X, split[1]))
 
 
 def _even_choice(errors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -11,7 +11,10 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from sksoil._calibration.centres import centre_and_spread, held_out_centres
+from sksoil._calibration.retransformation import HeldOut, MeanCurve, Recalibration
 from sksoil._core.coordinates import Coords
+from sksoil._core.folds import deal, splits_of
 from sksoil._core.parameters import check_choice, check_number
 from sksoil._core.tables import Table, read_table, read_target, take_rows
 from sksoil._core.weighting import outer_quantiles
@@ -20,6 +23,7 @@ from sksoil.base import (
     Description,
     Forecast,
     QuantileMixin,
+    Samples,
     Wrapper,
     describe,
     fit_copy,
@@ -32,6 +36,8 @@ from sksoil.base import (
 
 _POWERS = {"log": 0.0, "sqrt": 0.5, "box-cox": None}
 _SMEARING_NODES = 100
+_N_FOLDS = 5
+_MIN_TO_CHECK = 10  # locations
 _NORMAL_NODES, _NORMAL_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 
 
@@ -81,6 +87,9 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
     estimator's own, or else those of its held-out errors, transformed back. The estimator's own
     map bands, such as a trend or coefficients, stay on the transformed scale.
 
+    Where held-out errors are clearly not normal or not alike, as with many zeros or a few peat
+    soils, those averages are wrong. The way back is then learned from the held-out predictions.
+
     Parameters
     ----------
     estimator : regressor, Pipeline or search
@@ -104,6 +113,8 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
     transformation_ : object with `forward`, `inverse` and, unless it is a logit, `power`
     residuals_ : ndarray or None
         The held-out errors on the transformed scale, if the estimator has no normal distribution.
+    recalibration_ : object or None
+        The learned way back, or None if the errors gave no reason for one.
 
     Examples
     --------
@@ -116,6 +127,8 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
     >>> bool((model.predict(grid) > model.predict_quantiles(grid, [0.5])[:, 0]).all())
     True
     """
+
+    recalibration_: Recalibration | None = None
 
     def __init__(
         self,
@@ -163,11 +176,45 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
         self.estimator_ = fit_copy(model, transformed)
         self.residuals_ = None
         first_row = take_rows(samples.X, np.arange(1))
-        if forecast(self.estimator_, first_row, uncertainty=True).std is None:
+        answer = forecast(self.estimator_, first_row, uncertainty=True)
+        self.has_own_quantiles_ = answer.std is None and answer.quantiles is not None
+        if answer.std is None:
             self.residuals_ = transformed.y - held_out_predictions(
                 self.estimator_, transformed, random_state=self.random_state
             )
+        self.recalibration_ = self._recalibration(transformed)
         return self
+
+    def _recalibration(self, transformed: Samples) -> Recalibration | None:
+        """Check the usual way back on held-out predictions, and learn another if it fails."""
+        observed, bundles = self.samples_.y, transformed.bundles(cells=True)
+        n_locations = bundles.max() + 1
+        if n_locations < _MIN_TO_CHECK or not np.ptp(observed):
+            return None
+        centre, spread = np.ones((2, len(observed)))
+        if self.residuals_ is None:
+            splits = splits_of(deal(bundles, _N_FOLDS, self.random_state))
+            tested = np.concatenate([test for _, test in splits])
+            centre[tested], spread[tested] = held_out_centres(self.estimator_, transformed, splits)
+        else:
+            centre = transformed.y - self.residuals_
+        errors = transformed.y - centre
+        if np.ptp(errors) <= 1e-6 * np.ptp(transformed.y) or not spread.any():
+            return None
+        weights = np.ones(len(observed)) if transformed.weights is None else transformed.weights
+        spread = spread.clip(0.05 * spread.mean())
+        found = HeldOut(observed, centre, spread, errors, weights / weights.mean(), n_locations)
+        curve = MeanCurve(found, self._limits())
+        if self.residuals_ is None:
+            # Only the errors' shape is on trial: a deviation may leave out the noise on purpose.
+            spread = spread * np.sqrt(np.average((errors / spread) ** 2, weights=weights))
+        means = self._moment(centre, spread)
+        variances = self._moment(centre, spread, order=2) - means**2
+        return Recalibration(found, curve) if found.refute(means, variances, curve) else None
+
+    def _limits(self) -> tuple[float, float]:
+        low, high = self.transformation_.inverse(np.array([-np.inf, np.inf]))
+        return low, high
 
     def _fit_transformation(self, y: np.ndarray) -> _Power | _Logit:
         found = f"y runs from {y.min():g} to {y.max():g}"
@@ -195,19 +242,26 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
 
     @available_if(lambda self: hasattr([*steps(self)][-1], "simulate"))
     def simulate(self, X: Table, n_simulations: int = 100, random_state: Any = None) -> np.ndarray:
-        """Return a kriging estimator's conditional simulations, on the original scale."""
+        """Return the estimator's conditional simulations, on the original scale."""
         read_table(self, X, reset=False)
         simulate: Any = describe(self.estimator_).simulate
-        return self.transformation_.inverse(simulate(X, n_simulations, random_state))
+        simulated = simulate(X, n_simulations, random_state)
+        if self.recalibration_ is None or self.residuals_ is not None:
+            return self.transformation_.inverse(simulated)
+        centre, spread = centre_and_spread(self.estimator_, X)
+        for values in simulated.T:
+            scores = (values - centre) / spread.clip(1e-12)
+            values[:] = self.recalibration_.at_scores(centre, spread, scores[:, None])[:, 0]
+        return simulated
 
     def describe(self) -> Description:
         """Return what maps, validation and reports need to know of the fitted model."""
         inner = describe(self.estimator_)
-        has_normal_mean = self.statistic == "mean" and self.residuals_ is None
-        error = inner.zone_error if has_normal_mean else None
+        is_normal = self.residuals_ is None and self.recalibration_ is None
+        error = inner.zone_error if is_normal and self.statistic == "mean" else None
         description = super().describe()
         return description.stating(
-            bounds=tuple(self.transformation_.inverse(np.array([-np.inf, np.inf]))),
+            bounds=self._limits(),
             zone_error=error and (lambda X, weights: error(X, weights * self._mean_slopes(X))),
             simulate=inner.simulate and self.simulate,
         )
@@ -228,36 +282,54 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
         means = [np.average(residuals[run], weights=weights[run]) for run in runs]
         return np.array(means), np.array([weights[run].sum() for run in runs])
 
+    def _nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the errors to average over, in units of the spread, and their shares."""
+        is_normal = self.residuals_ is None
+        shifts, weights = (_NORMAL_NODES, _NORMAL_WEIGHTS) if is_normal else self._smearing()
+        return shifts, weights / weights.sum()
+
+    def _moment(self, centre: np.ndarray, spread: np.ndarray, order: int = 1) -> np.ndarray:
+        """Return the mean of a power of y, if the errors are as assumed."""
+        total = np.zeros(len(centre))
+        for shift, share in zip(*self._nodes(), strict=True):
+            total += share * self.transformation_.inverse(centre + spread * shift) ** order
+        return total
+
+    def _spread(self, inner: Forecast) -> np.ndarray:
+        if self.residuals_ is not None:
+            return np.ones(len(inner.prediction))
+        assert inner.std is not None
+        return inner.std.ravel()
+
     def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
         """Answer for the rows of X, on the original scale."""
         read_table(self, X, reset=False)
-        inverse = self.transformation_.inverse
-        needs_std = self.residuals_ is None and self.statistic == "mean"
-        inner = forecast(self.estimator_, X, uncertainty=uncertainty or needs_std)
-        centre = inner.prediction.ravel()
+        inverse, recalibration = self.transformation_.inverse, self.recalibration_
+        is_normal = self.residuals_ is None
+        inner = forecast(self.estimator_, X, uncertainty=uncertainty or is_normal)
+        centre, spread = inner.prediction.ravel(), self._spread(inner)
 
         @cache
         def mean() -> np.ndarray:
-            if self.residuals_ is not None:
-                shifts, weights = self._smearing()
-                scale: Any = 1
-            else:
-                shifts, weights = _NORMAL_NODES, _NORMAL_WEIGHTS
-                scale = inner.std
-                if scale is None:
-                    scale = forecast(self.estimator_, X, uncertainty=True).std
-            total = np.zeros(len(centre))
-            for shift, weight in zip(shifts, weights, strict=True):
-                total += weight * inverse(centre + scale * shift)
-            return total / weights.sum()
+            if recalibration is None:
+                return self._moment(centre, spread)
+            return recalibration.mean(centre, spread)
+
+        def median() -> np.ndarray:
+            if recalibration is None or self.has_own_quantiles_:
+                return inverse(centre)
+            return recalibration.at_scores(centre, spread, np.zeros(1))[:, 0]
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
-            if self.residuals_ is None or inner.quantiles is not None:
+            if recalibration is not None and not self.has_own_quantiles_:
+                return recalibration.at_scores(centre, spread, special.ndtri(levels))
+            if inner.quantiles is not None:
                 return inverse(inner.at(levels))
+            assert self.residuals_ is not None
             shifts = outer_quantiles(self.residuals_, levels, self.samples_.weights)
             return inverse(centre[:, None] + shifts)
 
-        bands: Bands = {**inner.bands, "mean": mean, "median": lambda: inverse(centre)}
+        bands: Bands = {**inner.bands, "mean": mean, "median": median}
         return Forecast(bands[self.statistic](), quantiles, bands=bands)
 
     def __sklearn_tags__(self) -> Tags:
