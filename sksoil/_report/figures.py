@@ -181,9 +181,7 @@ def of_folds(study: Study, length: str) -> dict[str, bytes]:
     if study.knndm is not None and not study.frozen:
         if len(study.splits) <= _MOST_FOLDS:
             axes["folds"] = plot.folds(study.splits, _points(study), ax=_axes(5.6))
-        ax = plot.distances(
-            study.knndm, study.samples.frame, study.samples.groups, cv=study.splits, ax=_axes()
-        )
+        ax = plot.distances(study.distances, ax=_axes())
         axes["distances"] = _with_plain_distances(ax, f"Distance to the nearest sample ({length})")
     return {name: _png(ax.figure) for name, ax in axes.items()}
 

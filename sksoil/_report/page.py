@@ -47,7 +47,7 @@ class Report:
                 predict_raster(study.area, rasters, path, mask=mask, like=like)
                 applicable = float(np.nanmean(read_preview(path, "prediction")[1]))
                 self.pictures["applicability"] = figures.applicability_picture(path)
-        self.verdict = text.verdict(study, unit, applicable)
+        self.verdict = text.verdict(study, unit, self.length, applicable)
         self.map_pictures = {
             target.name: figures.map_picture(study, target, maps, unit) for target in study.targets
         }
@@ -76,7 +76,8 @@ class Report:
             n_samples=len(study.samples.frame),
             n_censored=study.n_censored,
             takes_censored=takes_censored(study.model),
-            n_locations=int(study.samples.layout.bundles(study.samples.frame, None).max()) + 1,
+            n_locations=study.n_locations,
+            validates_limits=study.validates_limits,
             covariates=[str(name) for name in study.covariates],
             components=text.components(study.numeric_covariates),
             about_folds=text.about_folds(study, self.length),
@@ -102,6 +103,7 @@ class Report:
             "statistics": statistics,
             "normality": normality,
             "scores": text.score_table(target, self.unit),
+            "local_coverage": text.local_coverage_tables(target, self.unit, self.length),
         }
 
 

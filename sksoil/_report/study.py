@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from sksoil.uncertainty import AreaOfApplicability
 OURS = "this map"
 _SHUFFLED_ROWS = 60_000  # the most predictions that more repeats of the importances may take
 _TESTED_ROWS = 6000  # importances need no more
+_MIN_TO_VALIDATE = 40  # locations
+_MIN_MISSES = 4  # that true intervals should have, for their coverage to be measured
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Target:
         """The model's held-out predictions, indexed by the position in X."""
         table = self.evaluation.predictions.query("model == @OURS")
         return table.drop(columns="model").set_index("row").sort_index().dropna(axis=1, how="all")
+
+    @property
+    def local_coverage(self) -> pd.DataFrame:
+        """The model's coverage in each fifth of the predictions and distances."""
+        table = self.evaluation.local_coverage
+        return table[table["model"] == OURS]
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,27 @@ class Study:
     def frozen(self) -> bool:
         """Whether a part of the model may have seen the samples that a fold holds out."""
         return self.description.frozen
+
+    @cached_property
+    def distances(self) -> pd.DataFrame:
+        """The distances to the nearest sample: of samples, of cells, and in the folds."""
+        assert self.knndm is not None
+        return self.knndm.distances(self.samples.frame, self.samples.groups, self.splits)
+
+    @cached_property
+    def n_locations(self) -> int:
+        """The number of separate places that were sampled."""
+        return int(self.samples.layout.bundles(self.samples.frame, None).max()) + 1
+
+    @property
+    def n_to_validate(self) -> int:
+        """The number of locations that it takes to measure the limits' coverage."""
+        return max(_MIN_TO_VALIDATE, round(_MIN_MISSES / (1 - self.coverage)))
+
+    @property
+    def validates_limits(self) -> bool:
+        """Whether there are limits, and enough unseen samples to test them."""
+        return self.has_limits and not self.frozen and self.n_locations >= self.n_to_validate
 
     @property
     def n_censored(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from sksoil._core.percent import is_percent
 from sksoil._report.study import OURS, Study, Target
 from sksoil.model_selection import KNNDM
 
@@ -21,6 +22,7 @@ _SCORES = {
     "kappa": "Kappa",
 }
 _IN_UNIT = ("rmse", "mae", "me", "interval_width")
+_FIFTHS = {"prediction": "Prediction", "distance": "Nearest sample"}
 
 
 def number(value: Any) -> str:
@@ -46,7 +48,7 @@ def length_unit(crs: Any) -> str:
     return "m" if crs.is_geographic else crs.axis_info[0].unit_name.replace("metre", "m")
 
 
-def verdict(study: Study, unit: str, applicable: float | None) -> list[str]:
+def verdict(study: Study, unit: str, length: str, applicable: float | None) -> list[str]:
     """Say how good the map is: in two sentences per target, and one on where they hold."""
     if study.frozen:
         return _verdict_if_frozen(applicable)
@@ -55,7 +57,8 @@ def verdict(study: Study, unit: str, applicable: float | None) -> list[str]:
         if study.classes is not None:
             sentences += _about_classes(target)
         else:
-            sentences += [_about_errors(target, unit), _about_intervals(study, target, unit)]
+            sentences.append(_about_errors(target, unit))
+            sentences.append(_about_intervals(study, target, unit, length))
     if applicable is None:
         return [*sentences, "These figures hold only where the land resembles the sampled places."]
     share = np.floor(100 * applicable)
@@ -81,7 +84,7 @@ def _opening(target: Target) -> str:
 
 
 def _difference(value: float, unit: str) -> str:
-    return f"{number(value)} {'percentage points' if unit == '%' else unit}".strip()
+    return f"{number(value)} {'percentage points' if is_percent(unit) else unit}".strip()
 
 
 def _about_classes(target: Target) -> list[str]:
@@ -102,12 +105,15 @@ def _about_errors(target: Target, unit: str) -> str:
     )
 
 
-def _about_intervals(study: Study, target: Target, unit: str) -> str:
+def _about_intervals(study: Study, target: Target, unit: str, length: str) -> str:
     if not study.has_limits:
         return "It has no intervals, so it cannot say where it is more wrong than elsewhere."
     scores = target.evaluation.summary.loc[OURS]
     asked = study.coverage
+    width = _difference(scores["interval_width"], unit)
     tolerance = max(0.03, 2 * np.sqrt(asked * (1 - asked) / len(target.y)))
+    if not study.validates_limits:
+        return _about_unvalidated(study, scores["picp"], tolerance)
     judgement = "about as they should"
     if scores["picp"] < asked - tolerance:
         judgement = "so they are too narrow"
@@ -115,10 +121,62 @@ def _about_intervals(study: Study, target: Target, unit: str) -> str:
         judgement = "so they are cautious"
     if study.n_censored and scores["picp"] >= asked - tolerance:  # it is only an upper bound
         judgement = f"giving {study.n_censored:,} non-detects the benefit of the doubt"
+    if failures := _failures(target, unit, length):
+        link = "above all" if scores["picp"] < asked - tolerance else "but they are too narrow"
+        judgement += f", {link} {' and '.join(failures)}"
     return (
-        f"Its {asked:.0%} intervals were {_difference(scores['interval_width'], unit)} wide on "
-        f"average and held {scores['picp']:.0%} of those samples, {judgement}."
+        f"Its {asked:.0%} intervals were {width} wide on average and held {scores['picp']:.0%} "
+        f"of those samples, {judgement}."
     )
+
+
+def _about_unvalidated(study: Study, held: float, tolerance: float) -> str:
+    warning = ""
+    if held < study.coverage - tolerance:
+        warning = f"; they held only {held:.0%} of those samples, so they are probably too narrow"
+    return (
+        f"Its {study.coverage:.0%} limits are model-based and could not be validated, as that "
+        f"takes {study.n_to_validate:,} sampled locations and there are {study.n_locations:,}"
+        f"{warning}."
+    )
+
+
+def _failures(target: Target, unit: str, length: str) -> list[str]:
+    """Say where the intervals are too narrow. Fifths that follow each other are named as one."""
+    phrases = []
+    for by, fifths in target.local_coverage.groupby("by", sort=False):
+        fails = fifths["too_narrow"]
+        if fails.all():  # then the overall coverage says it all
+            continue
+        for _, run in fifths[fails].groupby((~fails).cumsum()):
+            smallest, largest = number(run["smallest"].min()), number(run["largest"].max())
+            span = f"{smallest} to {largest}"
+            if run.index[-1] == fifths.index[-1]:
+                span = f"at least {smallest}"
+            elif run.index[0] == fifths.index[0]:
+                span = f"at most {largest}"
+            place = f"the prediction is {span} {unit}".strip()
+            if by == "distance":
+                place = f"the nearest sample is {span} {length} away"
+            held = np.average(run["picp"], weights=run["n"])
+            phrases.append(f"where {place} ({held:.0%} held)")
+    return phrases
+
+
+def local_coverage_tables(target: Target, unit: str, length: str) -> dict[str, pd.DataFrame]:
+    """Return the coverage in each fifth, by the name of what orders the fifths."""
+    tables = {}
+    for by, fifths in target.local_coverage.groupby("by", sort=False):
+        spans = fifths["smallest"].map(number) + " to " + fifths["largest"].map(number)
+        marks = np.where(fifths["too_narrow"], ", too narrow", "")
+        columns = {
+            "Samples": fifths["n"],
+            "Coverage": fifths["picp"].map("{:.0%}".format) + marks,
+            with_unit("Width", unit): fifths["interval_width"],
+        }
+        name = with_unit(_FIFTHS[str(by)], length if by == "distance" else unit)
+        tables[name] = pd.DataFrame(columns).set_axis(spans)
+    return tables
 
 
 def about_folds(study: Study, length: str) -> str:
@@ -134,8 +192,7 @@ def about_folds(study: Study, length: str) -> str:
             "The folds were chosen (by kNNDM) so that a held-out sample is about as far from the "
             "remaining samples as a cell of the map is from all of them. "
         )
-    distances = study.knndm.distances(study.samples.frame, study.samples.groups, study.splits)
-    means = distances.groupby("kind")["distance"].mean()
+    means = study.distances.groupby("kind")["distance"].mean()
     to_map, tested = means["map to sample"], means["test to train"]
     judgement = "a fair test of the map"
     if tested < to_map / 1.5:

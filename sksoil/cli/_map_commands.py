@@ -58,7 +58,11 @@ def _map_and_print(*arguments: Any, **options: Any) -> None:
 @click.argument("rasters", type=EXISTING, nargs=-1)
 @click.option("--target", required=True, metavar="NAME", help="The column to map.")
 @shared.out
-@click.option("--unit", default="", help="The target's unit, for the report.")
+@click.option(
+    "--unit",
+    default="",
+    help="The target's unit. With %, the map is at most 100, unless a sample is more.",
+)
 @click.option(
     "--model",
     type=click.Choice(list(MODELS)),

@@ -98,6 +98,11 @@ class Comparison:
         median = self.quantiles[:, len(LEVELS) // 2]
         return np.where(self.censored, np.minimum(median, self.observed), self.observed)
 
+    @property
+    def is_inside(self) -> np.ndarray:
+        """Whether each observation of one target lies within its limits."""
+        return _interval.misses(self._observed_for_limits, self.limits) == 0
+
     def below_quantiles(self) -> pd.Series:
         """Return the share of one target's observations at or below each quantile."""
         shares = _interval.quantile_coverage(

@@ -22,7 +22,7 @@ def _mean(per_row: np.ndarray, sample_weight: ArrayLike | None) -> Any:
     return np.average(per_row, axis=0, weights=read_weights(sample_weight, len(per_row)))
 
 
-def _misses(y_true: ArrayLike, intervals: ArrayLike) -> np.ndarray:
+def misses(y_true: ArrayLike, intervals: ArrayLike) -> np.ndarray:
     """Return how far each observation lies outside its interval."""
     lower, upper = _columns(intervals, 2, "intervals").T
     observed = read_target(y_true, len(lower))
@@ -33,7 +33,7 @@ def picp(
     y_true: ArrayLike, intervals: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the share of observations inside their interval, given as (n, 2) limits."""
-    return float(_mean(_misses(y_true, intervals) == 0, sample_weight))
+    return float(_mean(misses(y_true, intervals) == 0, sample_weight))
 
 
 def interval_width(intervals: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
@@ -50,7 +50,7 @@ def interval_score(
 ) -> float:
     """Return the mean width, plus ``2 / (1 - coverage)`` times the mean miss. Lower is better."""
     check_number("coverage", coverage, above=0, below=1)
-    miss = float(_mean(_misses(y_true, intervals), sample_weight))
+    miss = float(_mean(misses(y_true, intervals), sample_weight))
     return interval_width(intervals, sample_weight=sample_weight) + 2 / (1 - coverage) * miss
 
 
@@ -77,6 +77,6 @@ def crps(
     if not (np.diff(np.r_[0, levels, 1]) > 0).all():
         raise ValueError(f"quantiles must ascend strictly between 0 and 1; got {quantiles!r}.")
     predicted = _columns(y_quantiles, len(levels), "y_quantiles")
-    misses = read_target(y_true, len(predicted))[:, None] - predicted
-    losses = _mean(misses * (levels - (misses < 0)), sample_weight)
+    errors = read_target(y_true, len(predicted))[:, None] - predicted
+    losses = _mean(errors * (levels - (errors < 0)), sample_weight)
     return float(2 * trapezoid(np.r_[0, losses, 0], np.r_[0, levels, 1]))

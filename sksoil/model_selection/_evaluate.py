@@ -17,6 +17,8 @@ from sksoil._core.tables import Table, read_classes, read_targets, take_rows
 from sksoil.base import Samples, forecast, held_out, locating_options, steps
 from sksoil.metrics import Comparison
 from sksoil.model_selection._folds import validation_folds
+from sksoil.model_selection._knndm import distances_to_train
+from sksoil.model_selection._local_coverage import COLUMNS, local_coverage
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,18 +39,27 @@ class Evaluation:
         uncertainty, `lower` and `upper`. With non-detects, `censored` marks them.
     quantile_coverage : DataFrame
         `model`, `quantile`, and the share of held-out values `below` it.
+    local_coverage : DataFrame
+        The intervals in each `fifth` (1 to 5) of the held-out rows, ordered `by` "prediction" and,
+        if X has coordinates, by "distance" to the nearest training sample. A row has the `model`,
+        the `smallest` and `largest` such value, the count `n`, `picp`, `interval_width`, and
+        whether they are `too_narrow` beyond sampling error. See :ref:`local-coverage`.
     train_scores : DataFrame or None
         Like `fold_scores`, on each fold's training rows.
     estimators : dict
         On request, each model's fitted copies, one per fold.
+    coverage : float
+        The share of values that the intervals should hold.
     """
 
     scores: pd.DataFrame
     fold_scores: pd.DataFrame
     predictions: pd.DataFrame
     quantile_coverage: pd.DataFrame
+    local_coverage: pd.DataFrame
     train_scores: pd.DataFrame | None
     estimators: dict[Any, list[Any]]
+    coverage: float
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -175,12 +186,12 @@ def evaluate(
     def by_target(comparison: Comparison) -> Any:
         return zip(targets or [0], comparison.by_target(), strict=True)
 
-    def tidy(parts: Mapping, levels: list[str], value: str | None = None) -> pd.DataFrame:
+    def tidy(parts: Mapping, levels: list[str], *values: str) -> pd.DataFrame:
         names = ["model", "target", *levels]
-        table = pd.DataFrame(columns=[*names, value])
+        table = pd.DataFrame(columns=[*names, *values])
         if parts:
             joined = pd.concat(parts, names=names)
-            table = (joined if value is None else joined.rename(value)).reset_index()
+            table = (joined.rename(*values) if joined.ndim == 1 else joined).reset_index()
         return table if targets else table.drop(columns="target")
 
     def score_each(comparisons: Mapping, levels: list[str]) -> pd.DataFrame:
@@ -197,19 +208,36 @@ def evaluate(
     keys = list(scores.columns.drop("value"))
     rows = [samples.positions[test] for _, test in splits]
     tables = {key: _as_table(one, rows[key[-1]]) for key, one in tested.items()}
-    below = {key: one.below_quantiles() for key, one in pooled.items() if one.limits is not None}
+    with_limits = {key: one for key, one in pooled.items() if one.limits is not None}
+    below = {key: one.below_quantiles() for key, one in with_limits.items()}
+    local = _local_coverages(with_limits, samples, splits, coverage)
     return Evaluation(
         scores=scores.join(fold_scores.groupby(keys)["value"].std().rename("std"), on=keys),
         fold_scores=fold_scores,
         predictions=tidy(tables, ["fold", "row"]),
         quantile_coverage=tidy(below, ["quantile"], "below"),
+        local_coverage=tidy(local, ["by", "fifth"], *COLUMNS),
         train_scores=score_each(by_fold("train"), ["fold", "metric"])
         if return_train_score
         else None,
         estimators={
             name: [fold.model for fold in folds[name]] for name in named if return_estimator
         },
+        coverage=coverage,
     )
+
+
+def _local_coverages(
+    pooled: dict[tuple, Comparison], samples: Samples, splits: list[Split], coverage: float
+) -> dict[tuple, pd.DataFrame]:
+    """Return a table per model and target. All share one search for the nearest samples."""
+    if not pooled:
+        return {}
+    distances = None
+    if (located := samples.layout.coordinates) is not None:
+        distances = distances_to_train(located.locate(samples.frame), splits)
+    bundles = samples.bundles()[np.concatenate([test for _, test in splits])]
+    return {key: local_coverage(one, distances, bundles, coverage) for key, one in pooled.items()}
 
 
 def _named(models: Any) -> dict[Any, Any]:

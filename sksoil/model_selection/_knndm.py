@@ -90,7 +90,7 @@ class KNNDM(SpatialSplitter):
         kinds = {
             "sample to sample": between,
             "map to sample": to_map,
-            "test to train": _test_to_train(survey.locations, splits),
+            "test to train": distances_to_train(survey.locations, splits),
         }
         return pd.concat(
             [pd.DataFrame({"kind": kind, "distance": values}) for kind, values in kinds.items()],
@@ -121,7 +121,7 @@ class KNNDM(SpatialSplitter):
         def mismatch(folds: np.ndarray | None) -> float:
             if folds is None:
                 return np.inf
-            distances = _test_to_train(survey.locations, splits_of(folds), thin=True)
+            distances = distances_to_train(survey.locations, splits_of(folds), thin=True)
             # Rounding lets the same one of two equal candidates win in any unit.
             return round(stats.wasserstein_distance(distances, to_map) / (to_map.mean() or 1), 8)
 
@@ -191,7 +191,8 @@ def _thinned(values: np.ndarray, size: int = _MAX_POINTS) -> np.ndarray:
     return values[np.random.default_rng(0).choice(len(values), size, replace=False)]
 
 
-def _test_to_train(locations: np.ndarray, splits: Any, thin: bool = False) -> np.ndarray:
+def distances_to_train(locations: np.ndarray, splits: Any, thin: bool = False) -> np.ndarray:
+    """Return each test row's distance to the nearest training row, split after split."""
     distances = []
     for train, test in splits:
         test = _thinned(test, len(test) * _MAX_POINTS // len(locations) + 1) if thin else test

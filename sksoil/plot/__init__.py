@@ -11,6 +11,7 @@ from sksoil.plot._map import map  # noqa: A004
 from sksoil.plot._validation import (
     coverage,
     distances,
+    local_coverage,
     observed_vs_predicted,
     residual_distribution,
     residuals,
@@ -26,6 +27,7 @@ __all__ = [
     "distances",
     "effect_map",
     "folds",
+    "local_coverage",
     "map",
     "observed_vs_predicted",
     "ranking",

@@ -14,6 +14,10 @@ from sksoil._drawing import COLOURS, axes_or_new, literal, style
 from sksoil.model_selection import KNNDM, Evaluation
 
 _REFERENCE: dict[str, Any] = {"color": "0.4", "linewidth": 1, "zorder": 1}
+_FIFTHS = {
+    "prediction": ("Fifth of the held-out predictions", "lowest", "highest"),
+    "distance": ("Fifth of the distances to the training samples", "nearest", "furthest"),
+}
 
 
 def _by_model(table: pd.DataFrame, model: Any = None) -> Iterator[tuple[int, str, pd.DataFrame]]:
@@ -107,15 +111,19 @@ def score_distribution(source: Any, metric: str = "rmse", *, ax: Axes | None = N
     return _boxes(ax, groups, f"{metric}, held out")
 
 
+def _require_limits(evaluation: Evaluation) -> None:
+    if evaluation.quantile_coverage.empty:
+        raise ValueError(
+            "None of the evaluated models gives uncertainty. Wrap one in ConformalRegressor."
+        )
+
+
 def coverage(evaluation: Evaluation, *, one_sided: bool = False, ax: Axes | None = None) -> Axes:
     """Draw measured against nominal coverage. Below the diagonal, intervals are too narrow.
 
     With `one_sided` it shows the share of values below each quantile, which also reveals bias.
     """
-    if evaluation.quantile_coverage.empty:
-        raise ValueError(
-            "None of the evaluated models gives uncertainty. Wrap one in ConformalRegressor."
-        )
+    _require_limits(evaluation)
     ax = axes_or_new(ax, (5, 5))
     for i, name, rows in _by_model(evaluation.quantile_coverage):
         shares = rows[["quantile", "below"]].to_numpy(dtype=float)
@@ -133,14 +141,47 @@ def coverage(evaluation: Evaluation, *, one_sided: bool = False, ax: Axes | None
     return ax
 
 
+def local_coverage(
+    evaluation: Evaluation, by: str = "prediction", *, ax: Axes | None = None
+) -> Axes:
+    """Draw the intervals' coverage in each fifth of the held-out samples.
+
+    They are ordered `by` "prediction", or by "distance" to the nearest training sample. A ring
+    marks a fifth that falls short of the nominal line beyond sampling error.
+    """
+    _require_limits(evaluation)
+    table = evaluation.local_coverage
+    check_choice("by", by, list(table["by"].unique()))
+    table = table[table["by"] == by]
+    ax = axes_or_new(ax)
+    for i, name, rows in _by_model(table):
+        ax.plot(rows["fifth"], rows["picp"], label=name, **style(i))
+    if len(short := table[table["too_narrow"]]):
+        ring: dict[str, Any] = {"s": 220, "facecolors": "none", "edgecolors": "black"}
+        ax.scatter(short["fifth"], short["picp"], label="too narrow", **ring)
+    ax.axhline(evaluation.coverage, **_REFERENCE)
+    label, first, last = _FIFTHS[by]
+    ax.set_xticks(range(1, 6), [first, "2", "3", "4", last])
+    bottom = min(table["picp"].min(), evaluation.coverage) - 0.1
+    ax.set(xlabel=label, ylabel="Measured coverage", xlim=(0.7, 5.3), ylim=(bottom, 1.02))
+    ax.legend(frameon=False)
+    return ax
+
+
 def distances(
-    knndm: KNNDM, X: Table, groups: Any = None, *, cv: Any = None, ax: Axes | None = None
+    knndm: KNNDM | pd.DataFrame,
+    X: Table = None,
+    groups: Any = None,
+    *,
+    cv: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the distance distributions behind kNNDM. Good folds follow the curve of the map.
 
-    With `cv`, the test-to-train curve is that of another splitter.
+    With `cv`, the test-to-train curve is that of another splitter. In place of the splitter and X,
+    it takes the table that its `distances` returned.
     """
-    table = knndm.distances(X, groups, cv)
+    table = knndm if isinstance(knndm, pd.DataFrame) else knndm.distances(X, groups, cv)
     ax = axes_or_new(ax)
     for i, (kind, rows) in enumerate(table.groupby("kind", sort=False)):
         ax.ecdf(

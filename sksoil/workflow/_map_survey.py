@@ -9,6 +9,7 @@ from sklearn.utils import Bunch
 
 from sksoil._core.coordinates import Coords
 from sksoil._core.parameters import check_choice, check_number
+from sksoil._core.percent import is_percent
 from sksoil._io.files import keep_earlier_results, staging
 from sksoil._io.jobs import portable
 from sksoil._io.sources import Rasters
@@ -71,7 +72,7 @@ def map_survey(
     out : folder
         The results appear in it together, once all are complete.
     unit : str, optional
-        The target's unit, for the report.
+        The target's unit, for the report. A percentage is at most 100, unless a sample is more.
     model : str or regressor, default="soil"
         A name that ``sksoil map --help`` lists, or an unfitted model. All but
         :class:`~sksoil.learners.SoilRegressor` get conformal limits.
@@ -92,7 +93,7 @@ def map_survey(
     coverage : float, default=0.9
         The share of values that the limits should hold.
     bounds : (float, float), optional
-        The possible values. By default nothing is negative if no sample is.
+        The possible values. By default nothing is negative if no sample is; see also `unit`.
     folds : int, default=5
         The number of kNNDM folds of the validation.
     random_state : int, default=0
@@ -111,6 +112,7 @@ def map_survey(
         - `scores` (DataFrame): a row for "this map" and for each baseline, a column per metric.
         - `paths` (dict): each file that was written, by its name.
         - `verdict` (list of str): the report's sentences on how good the map is.
+        - `limits_validated` (bool): False if the survey is too small to measure their coverage.
         - `X` (DataFrame), `y` (Series): the samples that were used, by line.
         - `censored` (Series): where y is a detection limit.
         - `dropped`, `changed` (DataFrame): the unused rows, and the changed values.
@@ -139,14 +141,16 @@ def map_survey(
         encoding=encoding,
         below_limit=below_limit,
     )
-    survey.check_size(coverage, folds)
+    survey.check_size(folds)
     if survey.censored.any() and not takes_censored(estimator):
         survey = survey.noting_halved_limits()
 
     area: dict[str, Any] = {"mask": mask, "like": like}
     domain = domain_points(rasters, random_state=random_state, **area)
     estimator.set_params(domain=domain, n_jobs=n_jobs)
-    fitted, survey = _fit(estimator, survey, drop_outliers=drop_outliers)
+    has_own_bounds = not isinstance(estimator.bounds, str)
+    fit = _fit_percentage if is_percent(unit) and not has_own_bounds else _fit
+    fitted, survey = fit(estimator, survey, drop_outliers=drop_outliers)
     fitted.set_params(n_jobs=None)  # from here on, the folds and tiles take the cores
     means = None
     if polygons is not None:
@@ -186,6 +190,7 @@ def map_survey(
         scores=result.evaluation.summary,
         paths={name: folder / name for name in FILES if (folder / name).exists()},
         verdict=report.verdict,
+        limits_validated=study.validates_limits,
         X=survey.X,
         y=survey.y,
         censored=survey.censored,
@@ -204,6 +209,15 @@ def _with_limits(model: Any, bounds: tuple[float, float] | None, random_state: i
         model = ConformalRegressor(model)
     model = clone(model).set_params(random_state=random_state)
     return model if bounds is None else model.set_params(bounds=bounds)
+
+
+def _fit_percentage(model: Any, survey: Survey, *, drop_outliers: bool) -> tuple[Any, Survey]:
+    """Fit between 0 and 100. A sample beyond those lifts a bound, unless it is a gross error."""
+    model.set_params(bounds=survey.percent_bounds())
+    fitted, kept = _fit(model, survey, drop_outliers=drop_outliers)
+    if kept.percent_bounds() == survey.percent_bounds():
+        return fitted, kept
+    return _fit_percentage(model, kept, drop_outliers=drop_outliers)
 
 
 def _fit(model: Any, survey: Survey, *, drop_outliers: bool) -> tuple[Any, Survey]:

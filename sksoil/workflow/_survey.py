@@ -18,6 +18,7 @@ from sksoil.covariates import terrain
 from sksoil.raster import extract
 from sksoil.survey import read_samples
 
+_MIN_LOCATIONS = 15
 _HALVED = "taken as half the limit, as this model takes no censored values"
 
 
@@ -70,18 +71,35 @@ class Survey:
         actions = self.changed["action"].mask(is_below, _HALVED)
         return replace(self, changed=self.changed.assign(action=actions))
 
-    def check_size(self, coverage: float, folds: int) -> None:
-        """Refuse too few samples to calibrate the limits when the largest fold is held out."""
-        n_locations = len(self.X.iloc[:, :2].drop_duplicates())
-        to_calibrate = round(2 / (1 - coverage))
-        needed = (4 if folds == 2 else 2) * to_calibrate
-        if n_locations < needed:
+    @property
+    def n_locations(self) -> int:
+        """The number of separate places that were sampled."""
+        return len(self.X.iloc[:, :2].drop_duplicates())
+
+    def check_size(self, folds: int) -> None:
+        """Refuse too few samples to fit a model when the largest fold is held out."""
+        if self.n_locations < _MIN_LOCATIONS:
             reasons = self.dropped["reason"].value_counts().items()
             losses = "".join(f" Dropped {count:,}, {reason}." for reason, count in reasons)
             raise ValueError(
-                f"Validated {coverage:.0%} limits need {needed} sampled locations; got "
-                f"{n_locations}.{losses} Add samples, lower coverage=, or keep folds= above 2."
+                f"A map whose error can be measured needs {_MIN_LOCATIONS} sampled locations; got "
+                f"{self.n_locations}.{losses} Add samples at {_MIN_LOCATIONS - self.n_locations} "
+                "or more new locations."
             )
+        if folds == 2 and self.n_locations < 2 * _MIN_LOCATIONS:  # a fold may hold three quarters
+            raise ValueError(
+                f"Two folds need {2 * _MIN_LOCATIONS} sampled locations; got {self.n_locations}. "
+                "Use folds=5."
+            )
+        if folds > self.n_locations:
+            raise ValueError(
+                f"{folds} folds need as many sampled locations; got {self.n_locations}. "
+                "Use folds=5."
+            )
+
+    def percent_bounds(self) -> Any:
+        """Return the possible values of a percentage, as far as the samples keep to them."""
+        return (0 if self.y.min() >= 0 else None, 100 if self.y.max() <= 100 else None)
 
 
 def with_terrain(rasters: Rasters, dem: Rasters, z_unit: str | None, n_jobs: int | None) -> Rasters:
