@@ -11,6 +11,7 @@ import shapely
 from click.testing import CliRunner
 
 import sksoil
+from sksoil._core.percent import is_percent
 from sksoil._presets import MODELS
 from sksoil.cli import main
 from sksoil.datasets import make_landscape
@@ -77,7 +78,7 @@ def test_map(run, landscape, tmp_path):
         (lambda t: t.rename(columns={"x": "y", "y": "x"}), "axes swapped"),
         (lambda t: t.rename(columns={"om": "soc"}), "needs one column named 'om'"),
         (lambda t: t.assign(om="high"), "must hold numbers; got 'high'"),
-        (lambda t: t[:12], "need 40 sampled locations; got 12"),
+        (lambda t: t[:12], "15 sampled locations; got 12. Add samples at 3 or more"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_files(run, landscape, tmp_path, change, message):
@@ -172,3 +173,53 @@ def test_the_report_in_a_browser(run, landscape, tmp_path):
         assert len(widths) == 10
         assert min(widths) > 400
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.mark.parametrize(("n", "folds"), [(15, 5), (39, 2)])
+def test_a_small_survey_is_mapped_and_its_limits_are_called_unvalidated(
+    run, landscape, tmp_path, n, folds
+):
+    samples = landscape.X[["x", "y"]].assign(om=landscape.y)[:n]
+    result = run(samples, "--target", "om", "--folds", folds)
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    for text in (result.output, page):
+        assert "limits are model-based and could not be validated" in text
+        assert "was typically off by" in text
+    assert "should fall inside" not in page
+    mapped = sksoil.extract(tmp_path / "out" / "map.tif", landscape.X[n:])
+    assert sksoil.metrics.picp(landscape.y[n:], mapped[["lower", "upper"]]) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("largest", "bounds", "is_capped"),
+    [(100, None, True), (9950, None, True), (101, None, False), (100, (0, 200), False)],
+)
+def test_a_percentage_is_at_most_100(landscape, tmp_path, largest, bounds, is_capped):
+    values = np.minimum(96 + 3 * (landscape.y - landscape.y.mean()), 100)[:60]
+    values[values.argmax()] = largest
+    samples = landscape.X[["x", "y"]][:60].assign(sand=values)
+    options = {"unit": "wt%", "bounds": bounds, "folds": 2, "n_jobs": 1}
+    result = sksoil.map_survey(samples, landscape.rasters, "sand", tmp_path, **options)
+    upper = sksoil.extract(result.paths["map.tif"], landscape.grid)["upper"]
+    assert (upper.max() <= 100) == is_capped
+    assert (pd.read_csv(result.paths["held_out.csv"])["upper"].max() <= 100) == is_capped
+
+
+def test_spellings_of_percent():
+    alike = ["%", "Percent", "per cent", "wt%", "wt.-%", "% w/w", "% (v/v)", "% by mass", "g/100 g"]
+    assert all(map(is_percent, alike))
+    assert not any(map(is_percent, ["", "g/kg", "%/year", "% change", "‰", "percentile", "m"]))
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        (["--folds", 2], "Use --folds 5."),
+        (["--folds", 30], "Use --folds 5."),
+        (["--model", "pcr", "--coverage", 0.95], "Use --coverage 0.9,"),
+    ],
+)
+def test_the_advice_to_a_small_survey_works(run, landscape, options, advice):
+    samples = landscape.X[["x", "y"]].assign(om=landscape.y)[:15]
+    assert advice in run(samples, "--target", "om", *options).output
+    assert run(samples, "--target", "om", *options, *advice[:-1].split()[1:]).exit_code == 0

@@ -81,3 +81,15 @@ def test_several_targets_get_a_series_each(landscape):
     assert [label.get_text() for label in ax.get_yticklabels()] == list(drawn)
     (dots,) = sksoil.plot.residuals(evaluation.of_target("high")).collections
     assert dots.get_offsets()[:, 0].min() > 100
+
+
+@pytest.mark.parametrize("by", ["prediction", "distance"])
+def test_local_coverage_rings_the_fifths_that_fail(landscape, by):
+    too_small = sksoil.Variogram("exponential", 0.05, 300, 0.01)
+    models = {"sure": sksoil.OrdinaryKriging(too_small), "ridge": Ridge()}
+    result = sksoil.evaluate(models, landscape.X, landscape.y, coverage=0.8)
+    fifths = result.local_coverage[result.local_coverage["by"] == by]
+    ax = plot.local_coverage(result, by)
+    assert_allclose(ax.lines[0].get_xydata(), fifths[["fifth", "picp"]])
+    assert_allclose(ax.lines[1].get_ydata(), 0.8)
+    assert len(ax.collections[0].get_offsets()) == fifths["too_narrow"].sum()

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -124,3 +124,17 @@ def test_a_large_survey_is_scored_whole_and_alike_in_threads(tmp_path, monkeypat
     assert len(pd.read_csv(threaded.paths["held_out.csv"])) == 300
     errors = threaded.scores["rmse"]
     assert errors["this map"] < errors["ordinary kriging"] < 0.9 * errors["mean"]
+
+
+def test_the_verdict_says_where_the_limits_fail(tmp_path):
+    survey = sksoil.datasets.make_landscape(400, shape=(40, 50), random_state=0)
+    signal = survey.X["covariate_1"].to_numpy()
+    spread = np.where(signal > np.quantile(signal, 0.8), 1, 0.2)
+    y = 5 * signal + np.random.default_rng(0).normal(0, spread)
+    model, cv = BayesianRidge().fit(survey.X[["covariate_1"]], y), KFold(3)
+    X = survey.X[["covariate_1"]]
+    page = text_of(sksoil.write_report(model, X, y, survey.rasters, tmp_path / "a.html", cv=cv))
+    top = sksoil.evaluate(model, X, y, cv=cv).local_coverage.iloc[-1]
+    where = f"where the prediction is at least {top['smallest']:#.3g} ({top['picp']:.0%} held)."
+    assert f"but they are too narrow {where}" in page
+    assert page.count("%, too narrow</td>") == 1

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from sksoil._core.parameters import listing
-from sksoil._core.tables import Label, as_numbers, refuse_infinite, refuse_missing
+from sksoil._core.tables import Label, as_numbers, refuse_infinite, refuse_missing, value_ranges
 
 MAX_LEVELS = 1000
 
@@ -97,6 +97,7 @@ class Encoding:
 
     levels: dict[Label, Levels | None]  # None for a numeric column
     complete: tuple[Label, ...]  # the columns that had no missing value
+    ranges: dict[Label, tuple[float, float]]
 
     @classmethod
     def of(cls, covariates: pd.DataFrame, skip_unusable: bool = False) -> "Encoding":
@@ -105,7 +106,8 @@ class Encoding:
         for name, column in covariates.items():
             with suppress(*[ValueError] * skip_unusable):
                 levels[name] = Levels.of(column) if _holds_classes(column) else None
-        return cls(levels, tuple(name for name in levels if not covariates[name].hasnans))
+        complete = tuple(name for name in levels if not covariates[name].hasnans)
+        return cls(levels, complete, value_ranges(covariates))
 
     def warn_of_gaps(self, frame: pd.DataFrame) -> None:
         """Warn of missing values that fit had no example of. A tree sends them anywhere."""

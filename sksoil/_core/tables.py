@@ -170,6 +170,17 @@ def as_numbers(column: pd.Series, what: str) -> np.ndarray:
         ) from None
 
 
+def value_ranges(frame: pd.DataFrame) -> dict[Label, tuple[float, float]]:
+    """Return the lowest and the highest value of each numeric column that varies."""
+    numbers = frame.select_dtypes("number", exclude=["timedelta", "complex"])
+    values = numbers.to_numpy(dtype=float, na_value=np.nan)
+    finite = np.isfinite(values)
+    lows = values.min(axis=0, where=finite, initial=np.inf).tolist()
+    highs = values.max(axis=0, where=finite, initial=-np.inf).tolist()
+    ranges = zip(numbers.columns, lows, highs, strict=True)
+    return {name: (low, high) for name, low, high in ranges if low < high}
+
+
 def refuse_missing(values: np.ndarray, what: str) -> None:
     """Name the rows that hold NaN or infinity."""
     finite = np.isfinite(values)

@@ -218,6 +218,7 @@ def _of_pipeline(pipeline: Pipeline) -> Description:
         zone_error=on_raw_rows(final.zone_error),
         simulate=on_raw_rows(final.simulate),
         held_out=None,  # the earlier steps saw all samples
+        ranges={},  # they may change the columns too
     )
 
 

@@ -30,6 +30,8 @@ class Description:
     classes : mapping of column to its classes
         None marks a column of numbers, and an empty list one that takes any classes.
     unsampled : mapping of column to those of its classes that no sample is in
+    ranges : mapping of column to its lowest and highest sampled value
+        For the numeric columns, as this very model is given them. A Pipeline has none.
     layers : sequence of str
         The raster layers that the model reads by itself.
     frozen : bool
@@ -62,6 +64,7 @@ class Description:
     depth: Label | None = None
     classes: Mapping[Label, Sequence | None] = field(default_factory=dict)
     unsampled: Mapping[Label, Sequence] = field(default_factory=dict)
+    ranges: Mapping[Label, tuple[float, float]] = field(default_factory=dict)
     layers: Sequence[str] = ()
     frozen: bool = False
     # What it predicts.
@@ -80,8 +83,9 @@ class Description:
     held_out: Callable[[np.ndarray], np.ndarray] | None = None
 
     def stating(self, encoding: Encoding | None = None, **fields: Any) -> "Description":
-        """Return a copy with other fields. An `encoding` gives `classes` and `unsampled`."""
+        """Return a copy with other fields. An `encoding` gives those on classes and ranges."""
         if encoding is not None:
+            fields["ranges"] = encoding.ranges
             columns = encoding.levels.items()
             fields["classes"] = {name: levels and levels.declared for name, levels in columns}
             fields["unsampled"] = {

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from sksoil._core.tables import Table, read_table
+from sksoil._core.tables import Table, read_table, value_ranges
 from sksoil.base._asking import describe
 from sksoil.base._description import Description
 from sksoil.base._mixins import GroupsMixin, WeightsMixin, WrapperMixin
@@ -68,6 +68,7 @@ class Wrapper(WrapperMixin, GroupsMixin, WeightsMixin, BaseEstimator):
             .after(own)
             .stating(
                 samples=self.samples_,
+                ranges=value_ranges(self.samples_.frame),
                 outliers=outliers,
                 targets=inner.targets or self.samples_.targets,
             )

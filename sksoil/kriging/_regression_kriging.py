@@ -19,7 +19,14 @@ from sksoil._core.encoding import Encoding
 from sksoil._core.geometry import row_ids
 from sksoil._core.parallel import thread_count
 from sksoil._core.parameters import check_choice, check_number, listing
-from sksoil._core.tables import Table, has_names, read_error_variance, read_table, refuse_missing
+from sksoil._core.tables import (
+    Table,
+    has_names,
+    read_error_variance,
+    read_table,
+    refuse_missing,
+    value_ranges,
+)
 from sksoil._trees.packing import default_forest, gains_from_threads
 from sksoil.base import (
     Description,
@@ -324,6 +331,7 @@ class RegressionKriging(
         return description.stating(
             # A frozen trend encodes the classes itself.
             classes={**trend.classes, **description.classes},
+            ranges=value_ranges(self.samples_.frame),
             layers=trend.layers,
             frozen=trend.frozen,
             depth=kriging.depth,

@@ -17,8 +17,7 @@ from sksoil._core.tables import Table, read_classes, read_targets, take_rows
 from sksoil.base import Samples, forecast, held_out, locating_options, steps
 from sksoil.metrics import Comparison
 from sksoil.model_selection._folds import validation_folds
-from sksoil.model_selection._knndm import distances_to_train
-from sksoil.model_selection._local_coverage import COLUMNS, local_coverage
+from sksoil.model_selection._local_coverage import COLUMNS, Placement, local_coverage
 
 
 @dataclass(frozen=True, repr=False)
@@ -210,7 +209,10 @@ def evaluate(
     tables = {key: _as_table(one, rows[key[-1]]) for key, one in tested.items()}
     with_limits = {key: one for key, one in pooled.items() if one.limits is not None}
     below = {key: one.below_quantiles() for key, one in with_limits.items()}
-    local = _local_coverages(with_limits, samples, splits, coverage)
+    local = {}
+    if with_limits:
+        placement = Placement.of(samples, splits)
+        local = {key: local_coverage(one, placement, coverage) for key, one in with_limits.items()}
     return Evaluation(
         scores=scores.join(fold_scores.groupby(keys)["value"].std().rename("std"), on=keys),
         fold_scores=fold_scores,
@@ -225,19 +227,6 @@ def evaluate(
         },
         coverage=coverage,
     )
-
-
-def _local_coverages(
-    pooled: dict[tuple, Comparison], samples: Samples, splits: list[Split], coverage: float
-) -> dict[tuple, pd.DataFrame]:
-    """Return a table per model and target. All share one search for the nearest samples."""
-    if not pooled:
-        return {}
-    distances = None
-    if (located := samples.layout.coordinates) is not None:
-        distances = distances_to_train(located.locate(samples.frame), splits)
-    bundles = samples.bundles()[np.concatenate([test for _, test in splits])]
-    return {key: local_coverage(one, distances, bundles, coverage) for key, one in pooled.items()}
 
 
 def _named(models: Any) -> dict[Any, Any]:

@@ -90,7 +90,7 @@ class KNNDM(SpatialSplitter):
         kinds = {
             "sample to sample": between,
             "map to sample": to_map,
-            "test to train": distances_to_train(survey.locations, splits),
+            "test to train": nearest_in_train(survey.locations, splits)[0],
         }
         return pd.concat(
             [pd.DataFrame({"kind": kind, "distance": values}) for kind, values in kinds.items()],
@@ -121,7 +121,7 @@ class KNNDM(SpatialSplitter):
         def mismatch(folds: np.ndarray | None) -> float:
             if folds is None:
                 return np.inf
-            distances = distances_to_train(survey.locations, splits_of(folds), thin=True)
+            distances, _ = nearest_in_train(survey.locations, splits_of(folds), thin=True)
             # Rounding lets the same one of two equal candidates win in any unit.
             return round(stats.wasserstein_distance(distances, to_map) / (to_map.mean() or 1), 8)
 
@@ -191,14 +191,18 @@ def _thinned(values: np.ndarray, size: int = _MAX_POINTS) -> np.ndarray:
     return values[np.random.default_rng(0).choice(len(values), size, replace=False)]
 
 
-def distances_to_train(locations: np.ndarray, splits: Any, thin: bool = False) -> np.ndarray:
-    """Return each test row's distance to the nearest training row, split after split."""
-    distances = []
+def nearest_in_train(
+    locations: np.ndarray, splits: Any, thin: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each test row's distance to the nearest training row, and that row."""
+    distances, neighbours = [], []
     for train, test in splits:
         test = _thinned(test, len(test) * _MAX_POINTS // len(locations) + 1) if thin else test
         tree = KDTree(locations[train], balanced_tree=False)
-        distances.append(tree.query(locations[test])[0])
-    return np.concatenate(distances)
+        distance, nearest = tree.query(locations[test])
+        distances.append(distance)
+        neighbours.append(np.asarray(train)[nearest])
+    return np.concatenate(distances), np.concatenate(neighbours)
 
 
 def _hull_points(sites: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from sksoil._io.vectors import mask_reader
 from sksoil.raster._bands import Bands, applicability_bands, model_bands
 from sksoil.raster._extract import mapped_stack
 from sksoil.raster._inputs import ModelInputs
+from sksoil.raster._ranges import refuse_unlike_layers
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Mapping:
     applicability: Any = None
     n_most_probable: int = 3
     tile_size: int | None = None
+    check_ranges: bool = False  # for the first opening only, and not again on each worker
 
     @contextmanager
     def opened(self) -> Iterator[OpenMap]:
@@ -79,7 +81,11 @@ class Mapping:
                 grid = stack.single(grid).grid
             inputs.check_overlap(grid)
             masks = [] if self.mask is None else [mask_reader(self.mask, grid, stack)]
-            yield OpenMap(stack, inputs, area, Tiler(layers, grid, self.resampling, masks))
+            opened = OpenMap(stack, inputs, area, Tiler(layers, grid, self.resampling, masks))
+            if self.check_ranges:
+                depth = min((self.depths or {}).values(), default=0.0)
+                opened.ask(refuse_unlike_layers, inputs, opened.tiler, depth)
+            yield opened
 
     def _answer(self, opened: OpenMap, tile: Tile) -> tuple[Bands, frozenset[str]]:
         found, grid = Bands(), opened.tiler.grid

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,7 @@ def predict_raster(
     coords: Coords = "auto",
     crs: Any = None,
     resampling: str = "nearest",
+    check_ranges: bool = True,
     tile_size: int | None = None,
     n_jobs: int | None = -1,
 ) -> Any:
@@ -101,6 +103,8 @@ def predict_raster(
         that of the rasters.
     resampling : {"nearest", "bilinear"}, default="nearest"
         How a layer on another grid is read at a cell's centre, as in :func:`extract`.
+    check_ranges : bool, default=True
+        Whether a layer that seems to be in another unit is refused. See :ref:`ranges`.
     tile_size : int, optional
         The side of a tile in cells. The map does not depend on it.
     n_jobs : int, default=-1
@@ -141,8 +145,10 @@ def predict_raster(
         tile_size,
     )
     unsampled: set[str] = set()
-    with job() as plan, resuming(path, job, plan, resume) as checkpoint:
-        if path is None and is_lazy(rasters):
+    stays_lazy = path is None and is_lazy(rasters)
+    checked = replace(job, check_ranges=check_ranges and not stays_lazy)
+    with checked() as plan, resuming(path, job, plan, resume) as checkpoint:
+        if stays_lazy:
             return lazy_dataset(job, plan, attributes)
         with finished_pieces(job, plan, n_jobs, client, checkpoint) as pieces:
             content = noting_unsampled(pieces, unsampled), plan.grid, attributes

@@ -31,6 +31,7 @@ def simulate_raster(
     features: Any = None,
     coords: Coords = "auto",
     crs: Any = None,
+    check_ranges: bool = True,
     random_state: Any = None,
 ) -> Any:
     """Draw equally likely maps, as the bands `simulation_1`, `simulation_2`, and so on.
@@ -42,7 +43,7 @@ def simulate_raster(
     ----------
     model : fitted kriging or regression kriging
         Also in a Pipeline, a search or a :class:`~sksoil.uncertainty.TransformedRegressor`.
-    rasters, out, mask, like, features, coords, crs
+    rasters, out, mask, like, features, coords, crs, check_ranges
         As for :func:`predict_raster`.
     n_simulations : int, default=100
     depths : (top, bottom), optional
@@ -60,7 +61,15 @@ def simulate_raster(
     if (simulate := describe(model).simulate) is None:
         raise ValueError(f"Only kriging and regression kriging can simulate; got {model!r}.")
     with Mapping(
-        model, rasters, mask, like, features, coords, crs, depths=interval or None
+        model,
+        rasters,
+        mask,
+        like,
+        features,
+        coords,
+        crs,
+        depths=interval or None,
+        check_ranges=check_ranges,
     ).opened() as opened:
         grid, paths = opened.tiler.grid, opened.stack.paths
         check_simulation_size(grid.height * grid.width, n_simulations)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -46,6 +47,7 @@ def regional_mean(
     coords: Coords = "auto",
     crs: Any = None,
     resampling: str = "nearest",
+    check_ranges: bool = True,
     n_jobs: int | None = -1,
 ) -> pd.DataFrame:
     """Average a model's map over polygons, with errors that allow for spatial correlation.
@@ -64,7 +66,7 @@ def regional_mean(
     coverage : float, default=0.9
     X, y : optional
         The samples, with coordinates. sksoil's own models remember them.
-    mask, like, depths, depth, features, coords, crs, resampling, n_jobs
+    mask, like, depths, depth, features, coords, crs, resampling, check_ranges, n_jobs
         As for :func:`predict_raster`.
 
     Returns
@@ -90,7 +92,7 @@ def regional_mean(
         raise ValueError(f"regional_mean needs a regressor; got {model!r}.")
     polygons, intervals = read_zones(zones, name), middles(depths)
     job = Mapping(model, rasters, mask, like, features, coords, crs, resampling, intervals, depth)
-    with job.opened() as opened:
+    with replace(job, check_ranges=check_ranges).opened() as opened:
         grid, rows = opened.tiler.grid, {}
         polygons = PolygonIndex(polygons, grid).polygons
         variance_of = opened.ask(_error_model, model, X, y, opened)

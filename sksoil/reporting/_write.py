@@ -22,7 +22,7 @@ from sksoil._io.sources import Rasters
 from sksoil._io.stack import finest_grid, open_stack
 from sksoil._report.page import PREVIEW_SIDE, Report
 from sksoil._report.study import Study
-from sksoil.base import Samples, describe, locating_options
+from sksoil.base import Samples, describe, forecast, locating_options
 from sksoil.raster import domain_points, predict_raster
 
 
@@ -45,6 +45,7 @@ def write_report(
     like: Any = None,
     coords: Coords = "auto",
     crs: Any = None,
+    check_ranges: bool = True,
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> Path:
@@ -59,7 +60,7 @@ def write_report(
     model : fitted regressor or classifier
     X, y
         The samples that it was fitted to, with column names. y may hold several targets.
-    rasters, mask, like, coords, crs
+    rasters, mask, like, coords, crs, check_ranges
         As for :func:`~sksoil.raster.predict_raster`.
     out : file
     target, unit : str, optional
@@ -99,6 +100,18 @@ def write_report(
     samples = _in_models_unit(samples, model)
     samples, outliers = _without_outliers(samples, model)
     grid, samples_crs = _locate(samples, rasters, like)
+    has_limits = _gives_limits(model, samples)
+    # The map comes first, so that unfit rasters are refused before the refits take their time.
+    maps = predict_raster(
+        model,
+        rasters,
+        coverage=coverage if has_limits else None,
+        mask=mask,
+        like=grid.thinned_to(PREVIEW_SIDE),
+        coords=coords,
+        crs=crs,
+        check_ranges=check_ranges,
+    )
     domain = domain_points(
         rasters, mask=mask, like=like, crs=samples_crs, random_state=random_state
     )
@@ -114,15 +127,6 @@ def write_report(
         random_state=random_state,
         n_jobs=n_jobs,
     )
-    maps = predict_raster(
-        model,
-        rasters,
-        coverage=coverage if study.has_limits else None,
-        mask=mask,
-        like=grid.thinned_to(PREVIEW_SIDE),
-        coords=coords,
-        crs=crs,
-    )
     if dropped is not None and "action" in dropped:
         dropped = dropped[dropped["action"] == DROPPED]
     report = Report(study, maps, rasters, mask, unit)
@@ -131,6 +135,13 @@ def write_report(
     with staging(path.parent) as scratch:
         (scratch / path.name).write_text(page, encoding="utf-8")
     return path
+
+
+def _gives_limits(model: Any, samples: Samples) -> bool:
+    if is_classifier(model):
+        return False
+    first = samples.take(np.arange(1))
+    return forecast(model, first.X, uncertainty=True).quantiles is not None
 
 
 def _in_models_unit(samples: Samples, model: Any) -> Samples:

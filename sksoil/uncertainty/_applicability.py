@@ -195,7 +195,7 @@ class AreaOfApplicability(ForecastMixin, CoordinatesMixin, GroupsMixin, BaseEsti
 
     def describe(self) -> Description:
         """Return the covariates' classes."""
-        return Description().stating(self.encoding_)
+        return Description().stating(self.encoding_).stating(ranges={})  # it is for unlike land
 
     def forecast(self, X: Table, *, uncertainty: bool = False) -> Forecast:
         """Predict True where the model applies."""

@@ -142,16 +142,19 @@ def map_survey(
         below_limit=below_limit,
     )
     survey.check_size(folds)
+    if isinstance(estimator, ConformalRegressor):
+        survey.check_conformal_size(coverage, folds)
     if survey.censored.any() and not takes_censored(estimator):
         survey = survey.noting_halved_limits()
 
-    area: dict[str, Any] = {"mask": mask, "like": like}
-    domain = domain_points(rasters, random_state=random_state, **area)
+    domain = domain_points(rasters, mask=mask, like=like, random_state=random_state)
     estimator.set_params(domain=domain, n_jobs=n_jobs)
     has_own_bounds = not isinstance(estimator.bounds, str)
     fit = _fit_percentage if is_percent(unit) and not has_own_bounds else _fit
     fitted, survey = fit(estimator, survey, drop_outliers=drop_outliers)
     fitted.set_params(n_jobs=None)  # from here on, the folds and tiles take the cores
+    # The samples were read from these very rasters, so their ranges need no check.
+    area: dict[str, Any] = {"mask": mask, "like": like, "check_ranges": False}
     means = None
     if polygons is not None:
         means = regional_mean(fitted, rasters, polygons, coverage=coverage, n_jobs=n_jobs, **area)

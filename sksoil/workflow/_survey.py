@@ -19,6 +19,7 @@ from sksoil.raster import extract
 from sksoil.survey import read_samples
 
 _MIN_LOCATIONS = 15
+_MODEL_BASED = 0.9  # the widest limits that ConformalRegressor gives from few samples
 _HALVED = "taken as half the limit, as this model takes no censored values"
 
 
@@ -97,7 +98,17 @@ class Survey:
                 "Use folds=5."
             )
 
-    def percent_bounds(self) -> Any:
+    def check_conformal_size(self, coverage: float, folds: int) -> None:
+        """Refuse too few samples for wide conformal limits when the largest fold is held out."""
+        to_calibrate = round(2 / (1 - coverage))
+        needed = (4 if folds == 2 else 2) * to_calibrate
+        if coverage > _MODEL_BASED and self.n_locations < needed:
+            raise ValueError(
+                f"Conformal {100 * coverage:g}% limits need {needed:,} sampled locations; got "
+                f"{self.n_locations:,}. Use coverage={_MODEL_BASED}, or the default model."
+            )
+
+    def percent_bounds(self) -> tuple[float | None, float | None]:
         """Return the possible values of a percentage, as far as the samples keep to them."""
         return (0 if self.y.min() >= 0 else None, 100 if self.y.max() <= 100 else None)
 
