@@ -151,9 +151,9 @@ def _censored_map(field, seed):
     for name, share in SUBSTITUTES.items():
         models[name] = _fitted(survey.X, np.where(censored, share * limit, y))
     models["nothing censored"] = _fitted(survey.X, y)
-    return {
-        name: root_mean_squared_error(truth, model.predict(cells)) for name, model in models.items()
-    }
+    errors = pd.DataFrame({name: model.predict(cells) - truth for name, model in models.items()})
+    parts = {"whole map": errors, "where the truth is below the limit": errors[truth < limit]}
+    return pd.DataFrame({name: (part**2).mean() ** 0.5 for name, part in parts.items()})
 
 
 def non_detects():
@@ -163,10 +163,10 @@ def non_detects():
         "normal, mean 10": lambda values: values,
         "normal, mean 4": lambda values: values - 6,
     }
-    rows = {
-        name: pd.DataFrame(_censored_map(field, seed) for seed in range(10)).mean()
-        for name, field in fields.items()
-    }
+    rows = {}
+    for name, field in fields.items():
+        means = sum(_censored_map(field, seed) for seed in range(10)) / 10
+        rows |= {f"{name}, {part}": errors for part, errors in means.items()}
     print_table(rows, summary=False)
 
 

@@ -189,3 +189,29 @@ def test_class_codes_need_no_legend():
     truth = values + random.normal(size=12)[codes]
     declared = error(cells.assign(rock=pd.Categorical(codes)), truth, rows, truth[rows])
     assert error(cells.assign(rock=codes), truth, rows, truth[rows]) < 1.05 * declared
+
+
+def test_the_few_values_above_a_common_one_are_no_errors():
+    cells, _, rows = field(0)
+    y = np.zeros(200)
+    y[:5] = 0.1, 0.2, 0.3, 0.5, 1.2
+    assert not len(clone(MODEL).fit(cells.iloc[rows], y).outliers_)
+
+
+def test_overstated_errors_leave_some_limits():
+    cells, values, rows = field(0)
+    plain, overstated = (
+        clone(MODEL).fit(cells.iloc[rows], values[rows], error_variance=variance)
+        for variance in (0, 100)
+    )
+    assert (
+        np.ptp(overstated.predict_interval(cells), axis=1).mean()
+        > 0.25 * np.ptp(plain.predict_interval(cells), axis=1).mean()
+    )
+
+
+def test_too_many_samples_at_one_location_are_refused():
+    cells, values, _ = field(0)
+    stacked = cells.assign(x=np.r_[:10, np.zeros(len(cells) - 10)], y=0)
+    with pytest.raises(ValueError, match="3,591 different samples share one location"):
+        clone(MODEL).fit(stacked, values)

@@ -32,6 +32,8 @@ def gross_errors(y: np.ndarray, places: np.ndarray, depths: np.ndarray | None) -
 def _isolated(excess: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """Flag the one or two values that lie far above all others."""
     span = np.ptp(np.quantile(excess, [0.1, 0.9]))
+    if excess.any():  # among mostly equal values, such as zeros, the others give the scale
+        span = max(span, 2 * np.median(np.abs(excess[excess != 0])))
     third_largest = np.partition(excess, -3)[-3]
     threshold = max(_SPANS * span, _BEYOND_THE_REST * third_largest) or np.inf
     return (excess > threshold) & (excess > _BEYOND_NEIGHBOURS * excess[neighbours].max(axis=1))

@@ -11,6 +11,7 @@ import numpy as np
 
 PATCH_SITES = 512
 _OWN_SITES = 300
+_MAX_AT_ONE_PLACE = 3000
 _FADE = 0.08  # of a box's width, to either side of its border
 
 
@@ -75,6 +76,11 @@ def _boxes(
     """Cut a box across its sites' longest side, until no part owns too many."""
     n_parts = -(-len(rows) // _OWN_SITES)
     spans = np.ptp(places[rows], axis=0)
+    if len(rows) > _MAX_AT_ONE_PLACE and not spans.any():
+        raise ValueError(
+            f"{len(rows):,} different samples share one location, and {_MAX_AT_ONE_PLACE:,} may. "
+            "Check the coordinates, or average those samples."
+        )
     if n_parts == 1 or not spans.any():
         yield low, high, rows
         return

@@ -235,7 +235,8 @@ class SoilRegressor(
             overall = np.average(np.mean(errors**2, axis=0), weights=data.trust)
             stated = np.average(data.error_variances, weights=data.trust)
             own = max(overall - stated, 0.1 * overall) or 1
-            errors *= np.sqrt(own / (own + data.error_variances))
+            borne_out = (overall - own) / stated  # below 1 if the errors are overstated
+            errors *= np.sqrt(own / (own + max(borne_out, 0) * data.error_variances))
         repeated = np.tile(np.arange(len(observed)), len(blend))
         held_out = joined(
             [self._situation(data.rows, *own) for own in zip(blend, data.isolation, strict=True)]
