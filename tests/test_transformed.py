@@ -12,7 +12,7 @@ import sksoil
 from sksoil import TransformedRegressor, metrics
 
 LINE = make_pipeline(sksoil.DropCoordinates(), LinearRegression())
-MODELS = [sksoil.UniversalKriging(), LINE]
+MODELS = [sksoil.UniversalKriging(), LINE, sksoil.ConformalRegressor(LINE)]
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +36,11 @@ def test_zeros_and_a_small_offset_do_not_explode_the_mean(field, inner, threshol
     assert 0 <= limits.min() < limits.max() < 3 * y.max()
 
 
-def test_simulations_follow_the_learned_quantiles(field):
+@pytest.mark.parametrize("inner", [sksoil.OrdinaryKriging(), sksoil.SoilRegressor(random_state=0)])
+def test_simulations_follow_the_learned_quantiles(field, inner):
     grid, values, rows = field
     y = 10 * np.maximum(values, 0)
-    model = TransformedRegressor(sksoil.OrdinaryKriging(), offset=1e-6)
+    model = TransformedRegressor(inner, offset=1e-6)
     model.fit(grid.iloc[rows], y[rows])
     cells = grid[::23]
     simulated = model.simulate(cells, 300, random_state=0)

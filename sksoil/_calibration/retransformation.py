@@ -38,11 +38,13 @@ class HeldOut:
     weights: np.ndarray
     n_locations: int
 
+    def is_absurd(self, means: np.ndarray, curve: "MeanCurve") -> bool:
+        """Say whether some assumed means add up to nothing like the samples' total."""
+        total = np.average(means - curve.bounds[0], weights=self.weights) / curve.typical
+        return not 1 / _ABSURD_TOTAL < total < _ABSURD_TOTAL
+
     def refute(self, means: np.ndarray, variances: np.ndarray, curve: "MeanCurve") -> bool:
         """Say whether the samples contradict some assumed means and variances, and it matters."""
-        total = np.average(means - curve.bounds[0], weights=self.weights) / curve.typical
-        if not 1 / _ABSURD_TOTAL < total < _ABSURD_TOTAL:
-            return True
         gaps = np.abs(means - curve(self.centre, self.spread))
         is_biased = np.average(gaps, weights=self.weights) > _HARMFUL_GAP * curve.typical
         squares = self.weights @ (self.observed - means) ** 2

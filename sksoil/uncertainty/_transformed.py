@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from sksoil._calibration.centres import centre_and_spread, held_out_centres
+from sksoil._calibration.centres import held_out_centres
 from sksoil._calibration.retransformation import HeldOut, MeanCurve, Recalibration
 from sksoil._core.coordinates import Coords
 from sksoil._core.folds import deal, splits_of
@@ -36,6 +36,7 @@ from sksoil.base import (
 
 _POWERS = {"log": 0.0, "sqrt": 0.5, "box-cox": None}
 _SMEARING_NODES = 100
+_SCORES = np.linspace(-4, 4, 33)
 _N_FOLDS = 5
 _MIN_TO_CHECK = 10  # locations
 _NORMAL_NODES, _NORMAL_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
@@ -177,7 +178,7 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
         self.residuals_ = None
         first_row = take_rows(samples.X, np.arange(1))
         answer = forecast(self.estimator_, first_row, uncertainty=True)
-        self.has_own_quantiles_ = answer.std is None and answer.quantiles is not None
+        self.keeps_quantiles_ = answer.std is None and answer.quantiles is not None
         if answer.std is None:
             self.residuals_ = transformed.y - held_out_predictions(
                 self.estimator_, transformed, random_state=self.random_state
@@ -210,6 +211,9 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
             spread = spread * np.sqrt(np.average((errors / spread) ** 2, weights=weights))
         means = self._moment(centre, spread)
         variances = self._moment(centre, spread, order=2) - means**2
+        if found.is_absurd(means, curve):
+            self.keeps_quantiles_ = False  # the upper ones explode with the mean
+            return Recalibration(found, curve)
         return Recalibration(found, curve) if found.refute(means, variances, curve) else None
 
     def _limits(self) -> tuple[float, float]:
@@ -246,12 +250,15 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
         read_table(self, X, reset=False)
         simulate: Any = describe(self.estimator_).simulate
         simulated = simulate(X, n_simulations, random_state)
-        if self.recalibration_ is None or self.residuals_ is not None:
+        if self.recalibration_ is None or self.keeps_quantiles_:
             return self.transformation_.inverse(simulated)
-        centre, spread = centre_and_spread(self.estimator_, X)
-        for values in simulated.T:
-            scores = (values - centre) / spread.clip(1e-12)
-            values[:] = self.recalibration_.at_scores(centre, spread, scores[:, None])[:, 0]
+        inner = forecast(self.estimator_, X, uncertainty=True)
+        centre, spread = inner.prediction.ravel(), self._spread(inner)
+        # Each value moves to the same quantile of the learned distribution.
+        for values, quantiles in zip(simulated, inner.at(special.ndtr(_SCORES)), strict=True):
+            values[:] = np.interp(values, quantiles, _SCORES)
+        for scores in simulated.T:
+            scores[:] = self.recalibration_.at_scores(centre, spread, scores[:, None])[:, 0]
         return simulated
 
     def describe(self) -> Description:
@@ -316,12 +323,12 @@ class TransformedRegressor(QuantileMixin, RegressorMixin, Wrapper):
             return recalibration.mean(centre, spread)
 
         def median() -> np.ndarray:
-            if recalibration is None or self.has_own_quantiles_:
+            if recalibration is None or self.keeps_quantiles_:
                 return inverse(centre)
             return recalibration.at_scores(centre, spread, np.zeros(1))[:, 0]
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
-            if recalibration is not None and not self.has_own_quantiles_:
+            if recalibration is not None and not self.keeps_quantiles_:
                 return recalibration.at_scores(centre, spread, special.ndtri(levels))
             if inner.quantiles is not None:
                 return inverse(inner.at(levels))
