@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 
 import sksoil
@@ -24,22 +24,26 @@ def _models(seed):
     }
 
 
-def _limits(X, y, train, test):
+def _conformal_models():
+    return {name: sksoil.ConformalRegressor(m, random_state=0) for name, m in _models(0).items()}
+
+
+def _limits(models, X, y, train, test):
     from quantile_forest import RandomForestQuantileRegressor
 
-    X = pd.get_dummies(X, dtype=float)
+    numbers = pd.get_dummies(X, dtype=float)
     peer = RandomForestQuantileRegressor(
         200, min_samples_leaf=5, max_samples_leaf=None, random_state=0
     )
-    peer.fit(X.iloc[train, 2:], y[train])
-    limits = {"quantile forest": peer.predict(X.iloc[test, 2:], quantiles=[0.05, 0.95])}
-    for name, model in _models(0).items():
-        fitted = sksoil.ConformalRegressor(model, random_state=0).fit(X.iloc[train], y[train])
-        limits[name] = fitted.predict_interval(X.iloc[test])
+    peer.fit(numbers.iloc[train, 2:], y[train])
+    limits = {"quantile forest": peer.predict(numbers.iloc[test, 2:], quantiles=[0.05, 0.95])}
+    for name, model in models.items():
+        table = X if isinstance(model, sksoil.SoilRegressor) else numbers
+        limits[name] = model.fit(table.iloc[train], y[train]).predict_interval(table.iloc[test])
     return limits
 
 
-def conformal_on_real_surveys():
+def on_real_surveys(models):
     rows = {}
     for task, (X, y) in (eight_tasks() | further_tasks()).items():
         splits = list(
@@ -48,7 +52,7 @@ def conformal_on_real_surveys():
             )
         )
         splits = splits[:2] if len(X) > 10_000 else splits  # 8,000 test rows are plenty
-        folds = Parallel(-1)(delayed(_limits)(X, y, *split) for split in splits)
+        folds = Parallel(-1)(delayed(_limits)(models, X, y, *split) for split in splits)
         observed = y[np.concatenate([test for _, test in splits])]
         limits = {name: np.vstack([fold[name] for fold in folds]) for name in folds[0]}
         baseline = metrics.interval_score(observed, limits.pop("quantile forest"))
@@ -66,8 +70,8 @@ def _against_the_true_map(sampling, seed):
     survey = make_landscape(300, sampling=sampling, random_state=seed)
     noise = np.random.default_rng(seed).normal(0, survey.variogram.nugget**0.5, len(survey.truth))
     measured, model, found = survey.truth + noise, _models(seed)["kriging"], {}
-    for name, domain in (("random", None), ("kNNDM", survey.grid)):
-        fitted = sksoil.ConformalRegressor(model, domain=domain).fit(survey.X, survey.y)
+    for name, cv in (("random", KFold(shuffle=True, random_state=0)), ("default", None)):
+        fitted = sksoil.ConformalRegressor(model, cv).fit(survey.X, survey.y)
         found[f"coverage, {name}"] = metrics.picp(measured, fitted.predict_interval(survey.grid))
     true_rmse = metrics.root_mean_squared_error(measured, fitted.predict(survey.grid))
     for name, cv in (
@@ -105,7 +109,8 @@ def over_seeds(function, variants, n_seeds=30):
 
 
 STUDIES = {
-    "conformal-real": conformal_on_real_surveys,
+    "conformal-real": lambda: on_real_surveys(_conformal_models()),
+    "limits-real": lambda: on_real_surveys({"default": sksoil.SoilRegressor(random_state=0)}),
     "knndm-truth": partial(over_seeds, _against_the_true_map, ["clustered", "regular"]),
     "lognormal-mean": partial(over_seeds, _lognormal, ["forest", "kriging"]),
 }
