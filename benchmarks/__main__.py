@@ -18,6 +18,7 @@ from benchmarks import (
     mapping,
     profiles,
     scaling,
+    thresholds,
     transformed,
     validation,
 )
@@ -37,6 +38,7 @@ for module in (
     covariates,
     profiles,
     scaling,
+    thresholds,
     transformed,
 ):
     cases = getattr(module, "CASES", {})

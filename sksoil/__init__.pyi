@@ -85,6 +85,7 @@ from .uncertainty import (
     ConformalClassifier,
     ConformalRegressor,
     TransformedRegressor,
+    predict_exceedance,
     predict_interval,
     predict_quantiles,
 )
@@ -158,6 +159,7 @@ __all__ = [
     "organic_carbon",
     "organic_matter",
     "plot",
+    "predict_exceedance",
     "predict_interval",
     "predict_quantiles",
     "predict_raster",

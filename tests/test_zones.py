@@ -5,10 +5,14 @@ import pyproj
 import pytest
 import shapely
 from numpy.testing import assert_allclose
+from rasterio import Affine
+from shapely.affinity import affine_transform
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 import sksoil
+from sksoil._io.grid import Grid
+from sksoil._io.vectors import Footprint
 from sksoil.datasets import make_landscape
 
 WEST, NORTH = 500_000, 5_600_000
@@ -189,4 +193,36 @@ def test_odd_shapes_keep_their_rows(landscape):
     model = sksoil.OrdinaryKriging().fit(landscape.X, landscape.y)
     with pytest.warns(UserWarning, match="Zone 'a' holds no"):
         found = sksoil.regional_mean(model, landscape.rasters, zones, name="farm")
-    assert_allclose(found["mapped_share"], [0, 1, 0.5], atol=0.1)
+    assert_allclose(found["mapped_share"], [0, 1, 0.5])
+
+
+def test_plots_count_their_share_of_each_cell(landscape):
+    model = sksoil.OrdinaryKriging().fit(landscape.X, landscape.y)
+    in_one_cell = shapely.box(WEST + 1, NORTH - 11, WEST + 11, NORTH - 1)
+    in_two_cells = shapely.box(WEST + 20, NORTH - 10, WEST + 60, NORTH)
+    found = sksoil.regional_mean(model, landscape.rasters, [in_one_cell, in_two_cells])
+    first, second = model.predict(landscape.grid[:2])
+    assert found["n_cells"].tolist() == [1, 2]
+    assert_allclose(found["area_ha"], [0.01, 0.04])
+    assert_allclose(found["total"], [0.01 * first, 0.01 * first + 0.03 * second])
+    assert_allclose(found["mapped_share"], 1)
+    assert (found["std_error"] > 0).all()
+
+
+@pytest.mark.parametrize("turn", [0, 25])
+def test_shares_equal_the_intersection_with_every_cell(turn):
+    random = np.random.default_rng(0)
+    grid = Grid(Affine.rotation(turn) @ Affine(2, 0, -30, 0, -3, 40), 25, 30, None)
+    rows, columns = np.indices((25, 30))
+    cells = [
+        affine_transform(cell, grid.transform.to_shapely())
+        for cell in shapely.box(columns, rows, columns + 1, rows + 1).ravel()
+    ]
+    blobs = shapely.union_all(shapely.buffer(shapely.points(random.normal(0, 15, (40, 2))), 5))
+    tangle = shapely.Polygon(random.normal(0, 20, (15, 2)))
+    for polygon in (blobs, tangle, shapely.box(-10, -5, 12, 10), shapely.box(0.1, -50, 0.2, 50)):
+        footprint, found = Footprint(polygon, grid), np.zeros((25, 30))
+        for window in footprint.windows(7):
+            found[window.toslices()] = footprint.shares(window)
+        expected = shapely.area(shapely.intersection(cells, shapely.make_valid(polygon))) / 6
+        assert_allclose(found.ravel(), expected, atol=2e-6)

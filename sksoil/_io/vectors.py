@@ -11,6 +11,7 @@ import pandas as pd
 import shapely
 from rasterio import Affine, features
 from rasterio.windows import Window
+from shapely.affinity import affine_transform
 
 from sksoil._core.parameters import listing
 from sksoil._core.tables import find_column
@@ -19,6 +20,7 @@ from sksoil._io.jobs import portable
 from sksoil._io.stack import Stack, Tiler
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".zip")
+_SLIVER = 1e-6  # of a cell, or of a smaller polygon: no more than the rounding of its outline
 
 
 def is_vector(source: Any) -> bool:
@@ -143,3 +145,63 @@ class PolygonIndex:
         out = np.full(len(x), -1)
         np.maximum.at(out, *self.tree.query(shapely.points(x, y), "intersects"))
         return out
+
+
+class Footprint:
+    """The share of each cell of a grid that lies inside a polygon, which has the grid's CRS.
+
+    Attributes
+    ----------
+    outline : the polygon, with columns and rows as its coordinates
+    size : its area in cells
+    """
+
+    def __init__(self, polygon: Any, grid: Grid) -> None:
+        self.grid = grid
+        outline = affine_transform(polygon or shapely.Polygon(), (~grid.transform).to_shapely())
+        if not outline.is_valid:  # the buffer drops the stray lines of a repair
+            outline = shapely.union_all(shapely.make_valid(shapely.get_parts(outline))).buffer(0)
+        self.outline, self.size = outline, outline.area
+
+    def windows(self, side: int) -> list[Window]:
+        """Cover the polygon's part of the grid with square tiles."""
+        if not self.size:
+            return []
+        corners = np.reshape(self.outline.bounds, (2, 2))
+        corners = corners.clip(0, [self.grid.width, self.grid.height])
+        left, top = map(int, np.floor(corners[0]))
+        right, bottom = map(int, np.ceil(corners[1]))
+        box = Grid(self.grid.transform, bottom - top, right - left, None)
+        return [
+            Window(tile.col_off + left, tile.row_off + top, tile.width, tile.height)
+            for tile in box.windows(side, side)
+        ]
+
+    def shares(self, window: Window) -> np.ndarray:
+        """Return a share from 0 to 1 for each cell of a window."""
+        shape = window.height, window.width
+        (top, bottom), (left, right) = window.toranges()
+        # The margin keeps the cut itself away from the window's cells.
+        part = self.outline.intersection(shapely.box(left - 2, top - 2, right + 2, bottom + 2))
+        if not part.area:
+            return np.zeros(shape)
+        part = affine_transform(part, [1, 0, 0, 1, -left, -top])
+        shares = features.rasterize([part], shape, dtype="uint8").astype(float)
+        rows, columns = _crossed_cells(part, shape)
+        # A cell is cut from its row's strip, which has few of a detailed outline's vertices.
+        crossed_rows, strip_of = np.unique(rows, return_inverse=True)
+        strips = part.intersection(shapely.box(0, crossed_rows, window.width, crossed_rows + 1))
+        cells = shapely.box(columns, rows, columns + 1, rows + 1)
+        shares[rows, columns] = shapely.area(shapely.intersection(strips[strip_of], cells))
+        return np.where(shares > _SLIVER * min(self.size, 1), shares, 0)
+
+
+def _crossed_cells(polygon: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and columns of all cells that an outline crosses, and a few beside it."""
+    vertices = shapely.get_coordinates(shapely.segmentize(polygon, 0.9))
+    columns, rows = np.floor(vertices).astype(int).T
+    # So short a step stays within the two rows and two columns of its ends.
+    rows = np.concatenate([rows, rows[:-1], rows[1:]])
+    columns = np.concatenate([columns, columns[1:], columns[:-1]])
+    inside = (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])
+    return np.divmod(np.unique(rows[inside] * shape[1] + columns[inside]), shape[1])

@@ -8,6 +8,7 @@ from sksoil._core.coordinates import Coordinates
 from sksoil._core.encoding import Encoding
 from sksoil.base._asking import describe, fast_predict, forecast
 from sksoil.base._description import Description
+from sksoil.base._exceedance import read_thresholds
 from sksoil.base._fitting import (
     fit_copy,
     lend_locations,
@@ -79,6 +80,7 @@ __all__ = [
     "last_step",
     "lend_locations",
     "locating_options",
+    "read_thresholds",
     "seeded_clone",
     "steps",
     "takes_censored",

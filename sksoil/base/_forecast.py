@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from sksoil._core.parameters import check_number
+from sksoil.base._exceedance import QuantileTable, normal_exceedance, read_thresholds
 
 Bands: TypeAlias = Mapping[str, Callable[[], Any]]
 
@@ -89,3 +90,22 @@ class Forecast:
         lower = np.minimum(limits[..., 0], prediction)
         upper = np.maximum(limits[..., 1], prediction)
         return np.stack([lower, upper], axis=-1)
+
+    def above(self, thresholds: ArrayLike) -> np.ndarray:
+        """Return the probability of a value above each threshold, along a last axis."""
+        values = read_thresholds(thresholds)
+        if self.std is not None and self._is_normal():
+            columns = [normal_exceedance(self.prediction, self.std, value) for value in values]
+        else:
+            table = QuantileTable(self.at)
+            columns = [table.exceedance(value) for value in values]
+        return np.stack(columns, axis=-1)
+
+    def _is_normal(self) -> bool:
+        """Say whether the quantiles follow from `std`, as another library's need not."""
+        levels = [0.001, 0.999]
+        try:
+            stated = self.at(levels)
+        except ValueError:
+            return False
+        return np.array_equal(stated, Forecast.gaussian(self.prediction, self.std).at(levels))

@@ -15,12 +15,23 @@ from sksoil.raster._class_maps import per_class, summaries
 Bands = dict[str, np.ndarray]
 
 
+def exceedance_name(threshold: float) -> str:
+    """Return a name such as `above_5.5`, with all the digits of the threshold."""
+    return f"above_{np.format_float_positional(threshold, trim='-')}"
+
+
 def model_bands(
-    model: Any, X: Table, coverage: float | None, extras: list[str], n_ranks: int = 3
+    model: Any,
+    X: Table,
+    coverage: float | None,
+    extras: list[str],
+    n_ranks: int = 3,
+    thresholds: tuple[float, ...] = (),
 ) -> Bands:
-    """Return the prediction, its limits if there is a coverage, and the extras."""
+    """Return the prediction, its limits if there is a coverage, exceedances, and the extras."""
     of_classes = is_classifier(model)
-    uncertainty = coverage is not None or (bool(extras) if of_classes else "std" in extras)
+    uncertain_extras = bool(extras) if of_classes else "std" in extras
+    uncertainty = coverage is not None or bool(thresholds) or uncertain_extras
     result = forecast(model, X, uncertainty=uncertainty)
     offered: dict[str, Callable[[], Any]] = dict(result.bands)
     targets = describe(model).targets if result.prediction.size > len(X) else None
@@ -46,6 +57,11 @@ def model_bands(
     elif coverage is not None:
         limits = result.interval(coverage)
         bands |= per_target("lower", limits[..., 0]) | per_target("upper", limits[..., 1])
+
+    if thresholds:
+        probabilities = result.above(thresholds)
+        for position, threshold in enumerate(thresholds):
+            bands |= per_target(exceedance_name(threshold), probabilities[..., position])
 
     for name in extras:
         if name not in offered:

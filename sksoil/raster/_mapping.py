@@ -60,6 +60,7 @@ class Mapping:
     applicability: Any = None
     n_most_probable: int = 3
     tile_size: int | None = None
+    thresholds: tuple[float, ...] = ()
     check_ranges: bool = False  # for the first opening only, and not again on each worker
 
     @contextmanager
@@ -91,9 +92,8 @@ class Mapping:
         found, grid = Bands(), opened.tiler.grid
         for interval, depth in (self.depths or {"": 0.0}).items():
             X = opened.inputs.table(tile, grid, depth)
-            bands = opened.ask(
-                model_bands, self.model, X, self.coverage, list(self.extras), self.n_most_probable
-            )
+            wanted = self.coverage, list(self.extras), self.n_most_probable, self.thresholds
+            bands = opened.ask(model_bands, self.model, X, *wanted)
             if opened.area_inputs is not None:
                 table = opened.area_inputs.table(tile, grid, depth)
                 bands |= applicability_bands(self.applicability, table)
@@ -121,7 +121,8 @@ class Mapping:
                     )
 
             n_bands = 2 * len(self.model.classes_) if is_classifier(self.model) else 2
-            n_bands *= len(self.depths or [0])
+            n_bands = (n_bands + len(self.thresholds)) * len(self.depths or [0])
+            n_bands += 40 if self.thresholds else 0  # room for the table of quantiles
             yield Plan(
                 tiler.grid,
                 lambda: tiler.windows(self.tile_size, n_bands),

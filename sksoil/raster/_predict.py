@@ -28,6 +28,7 @@ from sksoil._io.output import (
 from sksoil._io.running import finished_pieces
 from sksoil._io.sources import Rasters
 from sksoil._io.vectors import loaded_mask
+from sksoil.base import read_thresholds
 from sksoil.raster._class_maps import SUMMARIES
 from sksoil.raster._inputs import noting_unsampled, warn_of_unsampled
 from sksoil.raster._mapping import Mapping
@@ -42,6 +43,7 @@ def predict_raster(
     like: Any = None,
     client: Any = None,
     *,
+    thresholds: float | Sequence[float] = (),
     depths: Any = None,
     depth: str | None = None,
     resume: bool | str | os.PathLike = False,
@@ -78,6 +80,9 @@ def predict_raster(
         The grid of the map; by default that of the model's finest layer.
     client : dask.distributed.Client, optional
         Whose workers predict the tiles. See :doc:`/large-maps`.
+    thresholds : float, or sequence of float, optional
+        Adds a band such as `above_5.5` for each: the probability that a measurement is above it.
+        See :doc:`/thresholds`.
     depths : "standard", list of boundaries, or (top, bottom) pairs, optional
         Maps the middle of each depth interval. Bands then end as in `prediction_at_0-5`; if `out`
         is a folder, it gets a file such as `0-5.tif` for each.
@@ -119,6 +124,9 @@ def predict_raster(
     check_is_fitted(model)
     check_number("coverage", coverage, above=0, below=1, also=[None])
     check_number("tile_size", tile_size, at_least=1, integer=True, also=[None])
+    thresholds = read_thresholds(thresholds)
+    if thresholds and is_classifier(model):
+        raise ValueError('thresholds needs a regressor. For classes, use bands="probabilities".')
     extras = [bands] if isinstance(bands, str) else list(bands)
     attributes: dict[str, Any] = {} if coverage is None else {"coverage": coverage}
     if is_classifier(model):
@@ -143,6 +151,7 @@ def predict_raster(
         applicability,
         n_most_probable,
         tile_size,
+        thresholds,
     )
     unsampled: set[str] = set()
     stays_lazy = path is None and is_lazy(rasters)

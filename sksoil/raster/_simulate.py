@@ -36,13 +36,15 @@ def simulate_raster(
 ) -> Any:
     """Draw equally likely maps, as the bands `simulation_1`, `simulation_2`, and so on.
 
-    Unlike a kriged map, they are as rough as the soil, so they answer questions such as how much
-    land exceeds a threshold. The whole grid is in memory: 3 million cells for 100 simulations.
+    Unlike a kriged map, they are as rough as the soil, so they can be fed to any further
+    calculation. The whole grid is in memory: 3 million cells for 100 simulations. For the area
+    above a threshold, :func:`regional_mean` needs far less.
 
     Parameters
     ----------
-    model : fitted kriging or regression kriging
-        Also in a Pipeline, a search or a :class:`~sksoil.uncertainty.TransformedRegressor`.
+    model : fitted regressor
+        One whose :class:`~sksoil.base.Description` has `simulate`: the default model, kriging or
+        regression kriging, also in a Pipeline, a search or a wrapper that passes it on.
     rasters, out, mask, like, features, coords, crs, check_ranges
         As for :func:`predict_raster`.
     n_simulations : int, default=100
@@ -59,7 +61,10 @@ def simulate_raster(
         raise ValueError(f"depths must be one interval, such as (0, 30); got {depths!r}.")
     check_is_fitted(model)
     if (simulate := describe(model).simulate) is None:
-        raise ValueError(f"Only kriging and regression kriging can simulate; got {model!r}.")
+        raise ValueError(
+            "simulate_raster needs a model that can simulate, such as SoilRegressor, kriging or "
+            f"regression kriging; got {model!r}."
+        )
     with Mapping(
         model,
         rasters,

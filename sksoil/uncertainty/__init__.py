@@ -4,7 +4,7 @@ from sksoil.uncertainty._applicability import AreaOfApplicability
 from sksoil.uncertainty._bootstrap import BootstrapRegressor
 from sksoil.uncertainty._conformal import ConformalRegressor
 from sksoil.uncertainty._conformal_sets import ConformalClassifier
-from sksoil.uncertainty._functions import predict_interval, predict_quantiles
+from sksoil.uncertainty._functions import predict_exceedance, predict_interval, predict_quantiles
 from sksoil.uncertainty._transformed import TransformedRegressor
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "ConformalClassifier",
     "ConformalRegressor",
     "TransformedRegressor",
+    "predict_exceedance",
     "predict_interval",
     "predict_quantiles",
 ]
