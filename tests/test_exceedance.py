@@ -133,17 +133,16 @@ def test_refusals(kriging, landscape):
 
 
 @pytest.mark.parametrize("n_nodes", [3000, 200])
-def test_an_areas_limits_equal_those_of_whole_simulated_maps(
-    kriging, landscape, monkeypatch, n_nodes
-):
+def test_an_areas_limits_follow_from_whole_simulated_maps(kriging, landscape, monkeypatch, n_nodes):
     monkeypatch.setattr("sksoil.raster._zone_cells._NODES", n_nodes)
     found = sksoil.regional_mean(kriging, landscape.rasters, EVERYWHERE, thresholds=10)
     area, lower, upper = found[AREAS].iloc[0]
     probabilities = sksoil.predict_exceedance(kriging, landscape.grid, 10)
     assert area == pytest.approx(0.09 * probabilities.sum())
     simulated = 0.09 * (kriging.simulate(landscape.grid, 1000, 1) > 10).sum(axis=0)
-    expected = np.quantile(simulated, [0.05, 0.95]) - simulated.mean()
-    assert_allclose([lower - area, upper - area], expected, rtol=0.25)
+    shape = probabilities * (1 - probabilities) - stats.norm.pdf(stats.norm.ppf(probabilities)) ** 2
+    margin = 1.645 * np.sqrt(simulated.var() + 180**2 * shape.mean() / len(landscape.X))
+    assert_allclose([area - lower, upper - area], margin, rtol=0.15)
 
 
 def test_areas_repeat_and_reach_none_and_all(kriging, landscape):

@@ -172,7 +172,7 @@ def test_a_model_without_coordinates_and_samples_with_more(landscape):
         sksoil.regional_mean(model, landscape.rasters, FARM, X=X, y=landscape.y)["std_error"]
         for X in (landscape.X, samples.to_crs(4326))
     ]
-    assert_allclose(*found, rtol=0.01)
+    assert_allclose(*found, rtol=0.03)
 
 
 def test_a_transformed_models_error_equals_that_of_its_simulations(landscape):

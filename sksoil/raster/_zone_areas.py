@@ -1,6 +1,7 @@
 """The limits of a zone's area above a threshold."""
 
 import numpy as np
+from scipy import stats
 
 from sksoil.raster._zone_cells import ZoneCells
 from sksoil.raster._zone_errors import ZoneErrors
@@ -19,10 +20,11 @@ def area_limits(cells: ZoneCells, errors: ZoneErrors, coverage: float, seed: int
     limits = []
     for probabilities, area in zip(cells.probabilities.T, cells.area_above, strict=True):
         is_above = levels > 1 - probabilities[:, None]
-        shares = _share_limits(is_above, probabilities, cells, coverage)
+        expected = np.clip(cells.weights @ probabilities, 1e-12, 1 - 1e-12)
+        unknown = cells.weights @ _shape_variances(probabilities) / errors.n_locations
+        shares = _share_limits(is_above, cells, expected, unknown, coverage)
         # The nodes' expected share becomes that of all cells, while none and all stay as they are.
-        at_nodes = np.clip(cells.weights @ probabilities, 1e-12, 1 - 1e-12)
-        lower, upper = np.interp(shares, [0, at_nodes, 1], [0, area, cells.area])
+        lower, upper = np.interp(shares, [0, expected, 1], [0, area, cells.area])
         limits.append([min(lower, area), max(upper, area)])
     return np.array(limits)
 
@@ -31,30 +33,44 @@ def _levels(simulated: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Replace each value by its level among its cell's simulations, evenly spread from 0 to 1."""
     # Of equal values, as at a floor, those of the higher maps count as higher.
     simulated = simulated[:, np.argsort(simulated.mean(axis=0))]
-    ranks = np.argsort(np.argsort(simulated, axis=1, kind="stable"), axis=1)
+    order = np.argsort(simulated, axis=1, kind="stable")
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.arange(order.shape[1]), axis=1)
     # Without the jitter, a probability below one in all simulations would count as none.
     return (ranks + random.random((len(ranks), 1))) / simulated.shape[1]
 
 
 def _share_limits(
-    is_above: np.ndarray, probabilities: np.ndarray, cells: ZoneCells, coverage: float
+    is_above: np.ndarray, cells: ZoneCells, expected: float, unknown: float, coverage: float
 ) -> np.ndarray:
-    """Return the limits of the share of a zone that is above a threshold."""
-    weights = cells.weights
-    shares = weights @ is_above
+    """Return the limits of the share of a zone that is above, with a further variance `unknown`."""
+    shares = cells.weights @ is_above
     shares[is_above.all(axis=0)] = 1  # whatever the rounding
     tail = (1 - coverage) / 2
-    limits = np.array(
-        [np.quantile(shares, tail, method="lower"), np.quantile(shares, 1 - tail, method="higher")]
-    )
-    simulated_share = len(weights) / cells.n_cells
-    if simulated_share == 1 or not shares.var():
+    lower = np.quantile(shares, tail, method="lower")
+    upper = np.quantile(shares, 1 - tail, method="higher")
+    limits = np.array([lower, upper])
+    if not shares.var():
         return limits
-    # The nodes' share varies more than that of all cells. The gap between two halves of the nodes
-    # shows by how much.
-    signs = np.where(np.arange(len(weights)) < len(weights) / 2, 1, -1)
-    excess = (1 - simulated_share) * np.var((signs * weights) @ is_above)
-    narrowing = np.sqrt(max(1 - excess / shares.var(), simulated_share))
-    expected = weights @ probabilities
-    narrowed = expected + narrowing * (limits - expected)
-    return np.where(np.isin(limits, [0, 1]), limits, narrowed)
+    variance = _variance_of_all_cells(shares.var(), is_above, cells) + unknown
+    rescaled = expected + np.sqrt(variance / shares.var()) * (limits - expected)
+    return np.where(np.isin(limits, [0, 1]), limits, rescaled.clip(0, 1))
+
+
+def _variance_of_all_cells(of_nodes: float, is_above: np.ndarray, cells: ZoneCells) -> float:
+    """Take out the scatter of simulating only some cells, which two halves of those show."""
+    n_nodes = len(is_above)
+    simulated_share = n_nodes / cells.n_cells
+    signs = np.where(np.arange(n_nodes) < n_nodes / 2, 1, -1)
+    scatter = (1 - simulated_share) * np.var((signs * cells.weights) @ is_above)
+    return max(of_nodes - scatter, simulated_share * of_nodes)
+
+
+def _shape_variances(probabilities: np.ndarray) -> np.ndarray:
+    """Return the variance of being above, less the part that is linear in a normal error.
+
+    Simulations allow for an error in the map's level, but take the shape of the distribution as
+    known. This is the remainder, which n samples can only reduce n times.
+    """
+    density = stats.norm.pdf(stats.norm.ppf(probabilities))
+    return (probabilities * (1 - probabilities) - density**2).clip(min=0)

@@ -28,6 +28,13 @@ class ZoneErrors:
     def _stand_in(self) -> "_StandIn":
         return _StandIn(self.model, self.X, self.y, self.opened)
 
+    @cached_property
+    def n_locations(self) -> float:
+        """How many places the model has learned from; infinite if it does not say."""
+        simulating = self.description if self.description.simulate else self._stand_in.description
+        places = simulating.sample_coordinates
+        return np.inf if places is None else len(np.unique(places, axis=0))
+
     def _rows(self, cells: ZoneCells) -> Table:
         return cells.table if self.opened.inputs.named else cells.table.to_numpy()
 
