@@ -22,7 +22,7 @@ _SCORES = {
     "kappa": "Kappa",
 }
 _IN_UNIT = ("rmse", "mae", "me", "interval_width")
-_FIFTHS = {"prediction": "Prediction", "distance": "Nearest sample"}
+_FIFTHS = {"prediction": "Prediction", "distance": "Distance"}
 
 
 def number(value: Any) -> str:

@@ -93,7 +93,8 @@ def local_coverage(comparison: Comparison, placement: Placement, coverage: float
 
 def _fifths(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Cut into parts of equal weight, 1 to 5. Ties stay together, so a part may be absent."""
-    ranks = np.unique(values, return_inverse=True)[1]
+    # Rounded, so that the equal distances of a sampling grid are ties.
+    ranks = np.unique(values.astype(np.float32), return_inverse=True)[1]
     shares = np.bincount(ranks, weights) / weights.sum()
     middles = shares.cumsum() - shares / 2
     return np.ceil(_N_PARTS * middles).clip(1, _N_PARTS).astype(int)[ranks]
