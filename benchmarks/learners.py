@@ -87,8 +87,9 @@ def _with_random_folds(X, y):
     peers = {"PyKrige": _pykrige, "GPBoost": _gpboost, "CatBoost": _catboost}
     for name, predict in peers.items():
         errors = np.hstack([predict(X, y, train, test) - y[test] for train, test in cv])
-        row[f"of {name}"] = rmse / np.sqrt(np.mean(errors**2))
-    row["of the best rival"] = max(row["of the best rival"], *(row[f"of {name}"] for name in peers))
+        ratio = rmse / np.sqrt(np.mean(errors**2))
+        row["of the best rival"] = max(row["of the best rival"], ratio)
+        row[f"of {name}"] = ratio if ratio > 0.1 else np.nan  # a peer that diverged is not scored
     return row
 
 

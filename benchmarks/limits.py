@@ -18,6 +18,7 @@ from sksoil.datasets import make_landscape
 N_SEEDS = 30
 N_SAMPLES = 200
 SIDE = 80
+KNOWN_FIELDS = ("walker", "voorst")
 
 
 def _forest():
@@ -103,6 +104,11 @@ def _unsampled(cells, rows, seed):
     return np.random.default_rng(seed).choice(others, 1500, replace=False)
 
 
+def _models_for(field):
+    """Leave the forest out where there is no numeric covariate."""
+    return [name for name in MODELS if field not in KNOWN_FIELDS or name != "conformal forest"]
+
+
 def _over_seeds(function, variants):
     def quietly(variant, seed):
         with warnings.catch_warnings(action="ignore"):
@@ -116,7 +122,7 @@ def _over_seeds(function, variants):
 
 
 def _by_fifth(kind, model, seed):
-    is_known = kind in ("walker", "voorst")
+    is_known = kind in KNOWN_FIELDS
     cells, values, rows = _designed(kind, "random", seed) if is_known else _skewed(kind, seed)
     inside, prediction = _covered(model, cells, values, rows, _unsampled(cells, rows, seed))
     fifths = pd.qcut(stats.rankdata(prediction, "ordinal"), 5, ["lowest", "2", "3", "4", "highest"])
@@ -126,7 +132,7 @@ def _by_fifth(kind, model, seed):
 def by_size():
     """Print the coverage in each fifth of the predictions."""
     kinds = ("lognormal", "zero-heavy", "peaty", "walker", "voorst")
-    _over_seeds(_by_fifth, [(kind, model) for kind in kinds for model in MODELS])
+    _over_seeds(_by_fifth, [(kind, model) for kind in kinds for model in _models_for(kind)])
 
 
 def _by_design(name, model, seed):
@@ -141,7 +147,7 @@ def _by_design(name, model, seed):
 def by_design():
     """Print the coverage of the whole map, for models that were given no domain."""
     names = ("generated", "walker", "voorst")
-    _over_seeds(_by_design, [(name, model) for name in names for model in MODELS])
+    _over_seeds(_by_design, [(name, model) for name in names for model in _models_for(name)])
 
 
 def _beyond(model, seed):
@@ -170,20 +176,19 @@ def _zones_covered(name, design, model, seed):
     cells, values, rows = _designed(name, design, seed)
     cells = cells.drop(columns="stratum", errors="ignore")
     fitted = MODELS[model]().fit(cells.iloc[rows], values[rows])
-    random, found = np.random.default_rng(seed), {}
+    random, labels, zones = np.random.default_rng(seed), [], []
     step = np.diff(np.unique(cells["x"])).min()
     for share in (0.01, 0.1, 0.5):
         # Squares of whole cells around four random cells, cut off at the edge of the field.
         half = (round(np.sqrt(share * len(cells)) / 2) + 0.5) * step
         x, y = cells[["x", "y"]].to_numpy()[random.choice(len(cells), 4)].T
-        zones = shapely.box(x - half, y - half, x + half, y + half)
-        rasters = _as_rasters(cells)
-        means = sksoil.regional_mean(fitted, rasters, list(zones), mask=rasters["mapped"], n_jobs=1)
-        truth = [values[shapely.contains_xy(zone, cells["x"], cells["y"])].mean() for zone in zones]
-        found[f"{share:.0%} of the map"] = np.mean(
-            means["lower"].le(truth) & means["upper"].ge(truth)
-        )
-    return found
+        zones += list(shapely.box(x - half, y - half, x + half, y + half))
+        labels += [f"{share:.0%} of the map"] * 4
+    rasters = _as_rasters(cells)
+    means = sksoil.regional_mean(fitted, rasters, zones, mask=rasters["mapped"], n_jobs=1)
+    truth = [values[shapely.contains_xy(zone, cells["x"], cells["y"])].mean() for zone in zones]
+    inside = means["lower"].le(truth) & means["upper"].ge(truth)
+    return inside.groupby(labels).mean().to_dict()
 
 
 def zones():
@@ -192,8 +197,7 @@ def zones():
         (name, design, model)
         for name in ("generated", "walker", "voorst")
         for design in ("random", "clustered")
-        for model in MODELS
-        if name == "generated" or model != "conformal forest"
+        for model in _models_for(name)
     ]
     _over_seeds(_zones_covered, variants)
 

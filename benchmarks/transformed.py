@@ -135,4 +135,4 @@ def _print(rows: list[dict], keys: list[str]) -> None:
     print(means.to_string(float_format="{:.3g}".format), flush=True)
 
 
-STUDIES = {"transformed_totals": totals, "transformed_textures": textures}
+STUDIES = {"transformed-totals": totals, "transformed-textures": textures}

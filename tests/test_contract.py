@@ -190,8 +190,8 @@ def test_few_samples_are_enough_for_a_lower_coverage():
     model = sksoil.ConformalRegressor(LINE, random_state=0)
     scores = sksoil.evaluate(model, X[:22], Y[:22], coverage=0.8).summary
     assert 0.6 < scores["picp"].item() <= 1
-    with pytest.raises(ValueError, match="20"):
-        sksoil.evaluate(model, X[:22], Y[:22], coverage=0.9)
+    with pytest.raises(ValueError, match="40"):
+        sksoil.evaluate(model, X[:22], Y[:22], coverage=0.95)
 
 
 @pytest.fixture(scope="module")

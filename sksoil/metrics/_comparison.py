@@ -1,14 +1,14 @@
 """The one list of metrics, behind both the score tables and the scorers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
-from sksoil._calibration.sample_size import TooFewSamplesError
+from sksoil._core.records import joined
 from sksoil.base import Forecast
 from sksoil.metrics import _interval, _point
 
@@ -50,18 +50,12 @@ class Comparison:
         if result.quantiles is None:
             return cls(observed, prediction, weights)
         limits = result.interval(coverage)
-        try:
-            quantiles = result.at(LEVELS)
-        except TooFewSamplesError:  # the limits are the outermost that it can give
-            quantiles = result.at(LEVELS.clip((1 - coverage) / 2, (1 + coverage) / 2))
-        return cls(observed, prediction, weights, limits, quantiles)
+        return cls(observed, prediction, weights, limits, result.at(LEVELS))
 
     @classmethod
     def pooled(cls, parts: Sequence["Comparison"]) -> "Comparison":
         """Join the rows of several, such as the folds of a validation."""
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
-        return cls(*joined)
+        return joined(parts)
 
     def by_target(self) -> list["Comparison"]:
         """Return a comparison per target."""

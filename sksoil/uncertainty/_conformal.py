@@ -12,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 
 from sksoil._calibration.limits import Calibration, Distribution, Situation
 from sksoil._calibration.novelty import Novelty
-from sksoil._calibration.sample_size import require_samples
+from sksoil._calibration.sample_size import MODEL_BASED_COVERAGE, require_samples
 from sksoil._calibration.textbook import conformal_quantiles
 from sksoil._core.bounds import read_bounds
 from sksoil._core.coordinates import Coords
@@ -36,7 +36,6 @@ from sksoil.model_selection import KNNDM, make_folds
 from sksoil.uncertainty._held_out import HoldsOut, each_row_once, forecast_test_rows
 
 _MOST_SCALING_FOLDS = 10
-_MODEL_BASED = 0.9  # the widest coverage that too few samples still get, from Student's t
 _ENOUGH = 20  # locations, for that coverage without it
 
 
@@ -236,7 +235,7 @@ class ConformalRegressor(QuantileMixin, RegressorMixin, HoldsOut):
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
             coverage = np.abs(2 * levels - 1).max().round(12)
-            if coverage > _MODEL_BASED:
+            if coverage > MODEL_BASED_COVERAGE:
                 require_samples(self.n_calibration_, (1 - coverage) / 2, coverage)
             if self.adaptive or self.samples_.weights is not None or self.n_calibration_ < _ENOUGH:
                 return self._joined([own.quantiles(levels) for own in distributions])
@@ -272,7 +271,7 @@ class ConformalRegressor(QuantileMixin, RegressorMixin, HoldsOut):
     def _widening(self, X: Table) -> np.ndarray:
         """Return how much wider the calibration makes the estimator's own limits."""
         ours, own = (
-            np.ptp(forecast(model, X, uncertainty=True).interval(_MODEL_BASED), axis=1)
+            np.ptp(forecast(model, X, uncertainty=True).interval(MODEL_BASED_COVERAGE), axis=1)
             for model in (self, self.estimator_)
         )
         return ours / own.clip(0.05 * own.mean() or 1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksoil._calibration.sample_size import MODEL_BASED_COVERAGE
 from sksoil._core.geometry import ScaledFrame
 from sksoil._core.outliers import gross_errors
 from sksoil._core.parameters import listing
@@ -19,7 +20,6 @@ from sksoil.raster import extract
 from sksoil.survey import read_samples
 
 _MIN_LOCATIONS = 15
-_MODEL_BASED = 0.9  # the widest limits that ConformalRegressor gives from few samples
 _HALVED = "taken as half the limit, as this model takes no censored values"
 
 
@@ -102,10 +102,10 @@ class Survey:
         """Refuse too few samples for wide conformal limits when the largest fold is held out."""
         to_calibrate = round(2 / (1 - coverage))
         needed = (4 if folds == 2 else 2) * to_calibrate
-        if coverage > _MODEL_BASED and self.n_locations < needed:
+        if coverage > MODEL_BASED_COVERAGE and self.n_locations < needed:
             raise ValueError(
                 f"Conformal {100 * coverage:g}% limits need {needed:,} sampled locations; got "
-                f"{self.n_locations:,}. Use coverage={_MODEL_BASED}, or the default model."
+                f"{self.n_locations:,}. Use coverage={MODEL_BASED_COVERAGE}, or the default model."
             )
 
     def percent_bounds(self) -> tuple[float | None, float | None]:
