@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import matplotlib
@@ -23,6 +24,12 @@ def pytest_configure():
 def seeded():
     """Make models without a `random_state` repeatable."""
     np.random.seed(0)  # noqa: NPY002
+
+
+@pytest.fixture(autouse=True)
+def unfrozen():
+    """Undo the command line's `gc.freeze`, which hides objects from Hypothesis."""
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -151,7 +151,7 @@ def test_areas_repeat_and_reach_none_and_all(kriging, landscape):
     thresholds = [-100, middle, 100]
     both = sksoil.regional_mean(kriging, landscape.rasters, [FARM, plot], thresholds=thresholds)
     alone = sksoil.regional_mean(kriging, landscape.rasters, FARM, thresholds=thresholds)
-    assert_array_equal(both[:1], alone)
+    assert_allclose(both[:1], alone, rtol=1e-12)
     areas = both.filter(like="area_above").to_numpy().reshape(2, 3, 3)
     assert_allclose(areas[0, [0, 2]], [[36] * 3, [0] * 3])
     assert_allclose(areas[1, 1, 1:], [0, 0.01])

@@ -122,10 +122,9 @@ def _distribution(y: np.ndarray, mapped: np.ndarray, label: str) -> Axes:
     lowest = min(y.min(), np.quantile(mapped, 0.005))  # a map reaches below a detection limit
     edges = np.linspace(lowest, np.quantile(y, 0.995) + 1e-12, 31)
     ax.hist(y, edges.tolist(), density=True, color=COLOURS[4], label="samples")
-    with np.errstate(invalid="ignore"):
-        ax.stairs(
-            np.histogram(mapped, edges, density=True)[0], edges, color="black", lw=1.5, label="map"
-        )
+    shares = np.histogram(mapped, edges)[0] / len(mapped)  # of all cells, also those off the axis
+    with np.errstate(invalid="ignore", divide="ignore"):  # a constant target has no width
+        ax.stairs(shares / np.diff(edges), edges, color="black", lw=1.5, label="map")
     ax.set(xlabel=literal(label), ylabel="Density")
     ax.legend(frameon=False)
     return ax
