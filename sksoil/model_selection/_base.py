@@ -122,14 +122,22 @@ class SpatialSplitter(SplitterMixin, GroupedSplitter):
             return Survey.of(frame, groups, self.coords, self.crs)
         if self.locations is not None:
             return self._survey_of_locations(frame, groups)
-        if not has_names(frame) and not _are_positions(self.coords):
+        remedy = (
+            "RFECV, LassoCV and their kin do not hand on the coordinates: put those inside "
+            f"OnCovariates, or give the splitter the coordinates of these {len(frame):,} rows as "
+            "locations=."
+        )
+        if _are_positions(self.coords):
+            return Survey.of(frame, groups, self.coords, self.crs)
+        if not has_names(frame):
             raise ValueError(
                 f"X has no column names, so {type(self).__name__} cannot find its coordinates. "
-                "Give their positions, as in coords=(0, 1). RFECV, LassoCV and their kin hand "
-                "on bare arrays: put those inside OnCovariates, or give the splitter the "
-                f"coordinates of these {len(frame):,} rows as locations=."
+                f"Give their positions, as in coords=(0, 1). {remedy}"
             )
-        return Survey.of(frame, groups, self.coords, self.crs)
+        try:
+            return Survey.of(frame, groups, self.coords, self.crs)
+        except ValueError as error:
+            raise ValueError(f"{error} {remedy}") from None
 
     def _survey_of_locations(self, frame: pd.DataFrame, groups: Any) -> Survey:
         places = as_frame(self.locations)
